@@ -1,0 +1,33 @@
+"""The readers. Wrap them in Python, or let `feedline.registry` build them from a config."""
+
+from . import decorators, files, workers
+from .base import DecoratedReader, ReaderBase
+from .decorators import *  # noqa: F403
+from .decorators.stream import StreamDecorator
+from .errors import ConfigError, DataError, ReaderError, StateError, WorkerError
+from .file_reader import FileReader
+from .files import *  # noqa: F403
+from .holder import ReaderHolder
+from .spec import Field
+from .transform import Transform
+from .transforms import detection, image, text
+from .transforms.detection import *  # noqa: F403
+from .transforms.image import *  # noqa: F403
+from .transforms.text import *  # noqa: F403
+from .workers import *  # noqa: F403
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "DecoratedReader",
+    "Field",
+    "FileReader",
+    "ReaderBase",
+    "ReaderError",
+    "ReaderHolder",
+    "StateError",
+    "StreamDecorator",
+    "Transform",
+    "WorkerError",
+]
+__all__ += files.__all__ + decorators.__all__ + image.__all__ + text.__all__ + detection.__all__ + workers.__all__

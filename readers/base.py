@@ -1,0 +1,287 @@
+"""The contract that all readers share.
+
+Reading has two halves. `tickets` runs in the caller and settles the order: it yields cheap stand-ins for rows,
+which are index numbers or, from a stream, raw records. `load` turns tickets into rows. It depends on its
+arguments alone, so it can run in any worker, in any order, and again after a crash.
+"""
+
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .chunk import Chunk, Sample
+from .errors import UnknownLengthError, require
+from .job import Job, Workplace
+from .randomness import Epoch, derive
+from .run import Run
+from .spec import Spec, infer_spec
+
+ReaderT = TypeVar("ReaderT", bound="ReaderBase")
+
+UID_BITS = 23
+_PROBED_ROWS, _MOST_PROBES = 8, 128
+# A random start keeps readers that were built in different processes apart.
+_uids = itertools.count(random.SystemRandom().getrandbits(UID_BITS))
+
+
+class ReaderBase:
+    """A source of samples or batches. Subclass `FileReader` or `DecoratedReader`."""
+
+    #: Whether the values that this step makes depend on chance.
+    random = False
+    #: Options that have no effect on the stream, and so may differ when a state is loaded. "*": the whole step.
+    neutral_options: tuple[str, ...] = ()
+    #: How many rows `Job.gather` loads at once. It adapts this to their size.
+    piece_rows = 4
+
+    uid: int
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _passes = 0
+
+    def __new__(cls: type[ReaderT], *args: Any, **kwargs: Any) -> ReaderT:
+        # Done here so that subclasses need not call super().__init__().
+        reader = super().__new__(cls)
+        reader.uid = next(_uids) % (1 << UID_BITS)
+        reader.arguments = args, kwargs
+        return reader
+
+    # What a reader is
+
+    @property
+    def sources(self) -> Sequence["ReaderBase"]:
+        return ()
+
+    @property
+    def indexed(self) -> bool:
+        """Whether tickets are the numbers below `size`, so that any of them can be loaded at any time."""
+        raise NotImplementedError
+
+    @property
+    def lossy(self) -> bool:
+        """Whether `load` may return fewer rows than it was given tickets."""
+        return False
+
+    @property
+    def deferred(self) -> bool:
+        """Whether `load` has work to do. If not, the tickets are the finished rows."""
+        return True
+
+    @property
+    def batched(self) -> bool:
+        return False
+
+    @property
+    def spec(self) -> Spec:
+        """Each field's dtype, shape and nesting."""
+        return self._probed_spec
+
+    def size(self, epoch: Epoch) -> int:
+        """The number of tickets, for an indexed reader."""
+        raise NotImplementedError
+
+    def length(self, epoch: Epoch) -> int | None:
+        """The number of rows that an epoch delivers, if that is known in advance."""
+        return self.size(epoch) if self.indexed and not self.lossy else None
+
+    def fingerprint(self) -> Any:
+        """A small JSON value that changes when the data behind this step does, but not when the data moves."""
+        return None
+
+    # Reading
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        """The epoch's tickets whose position is `start` or more, about `rows` at a time."""
+        size = self.size(run.epoch)
+        for first in range(start, size, rows):
+            yield Chunk.tickets(np.arange(first, min(first + rows, size)))
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        """The rows for these tickets, with their positions. Never call it directly: use `job.load`."""
+        raise NotImplementedError
+
+    def lane(self, tickets: Chunk) -> int | None:
+        """The worker that should load these tickets, for a reader that is faster when one worker sees them all."""
+        return None
+
+    def source_cursor(self, cursor: int) -> int | None:
+        """How far the only source has been used up when this reader is at `cursor`, if that follows from it."""
+        return None
+
+    def reinit(self) -> None:
+        """Called in the calling process before each pass."""
+        for source in self.sources:
+            source.reinit()
+
+    def close(self) -> None:
+        """Release processes and files. Reading again acquires them anew."""
+        for source in self.sources:
+            source.close()
+
+    # Derived from the above
+
+    @property
+    def step_name(self) -> str:
+        """What messages call this step. The registry gives it the name that the config used."""
+        return str(vars(self).get("_label", type(self).__name__))
+
+    def named(self: ReaderT, label: str) -> ReaderT:
+        vars(self)["_label"] = label
+        return self
+
+    @property
+    def chunk_rows(self) -> int:
+        return 1 if self.batched else 32
+
+    @cached_property
+    def salt(self) -> int:
+        """Sets this step's draws apart from those of others. Adding a step of another class leaves it as it is."""
+        return derive(type(self).__name__, sum(type(step) is type(self) for step in self.walk()))
+
+    def walk(self) -> Iterator["ReaderBase"]:
+        """The whole chain, from the file readers to this step."""
+        for source in self.sources:
+            yield from source.walk()
+        yield self
+
+    def by_uid(self) -> dict[int, "ReaderBase"]:
+        return {step.uid: step for step in self.walk()}
+
+    def probe(self) -> list[Sample]:
+        """A few good rows from the start, read in this process and outside of any pass."""
+        run, place = Run(Epoch(), probing=True), Workplace(self.by_uid())
+        samples: list[Sample] = []
+        first_failure = None
+        rows = 1 if self.batched else _PROBED_ROWS
+        for tickets in itertools.islice(self.tickets(run, 0, rows), _MOST_PROBES):
+            outcome = place.perform(run.task(self, tickets))
+            samples.extend(outcome.chunk.samples())
+            first_failure = first_failure or outcome.failure
+            if len(samples) >= rows or (outcome.failure and not outcome.failure.excusable):
+                break
+        if first_failure and not samples:
+            raise first_failure.exception()
+        return samples
+
+    @cached_property
+    def _probed_spec(self) -> Spec:
+        return infer_spec(self.probe())
+
+    def __len__(self) -> int:
+        return known_length(self, Epoch())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Sample]:
+        """The next epoch, with seed 0. `ReaderHolder` adds the seed, the state and the totals."""
+        from .holder import ReaderHolder
+
+        holder = ReaderHolder(self)
+        holder.epoch, self._passes = self._passes, self._passes + 1
+        return iter(holder)
+
+
+def known_length(reader: ReaderBase, epoch: Epoch) -> int:
+    length = reader.length(epoch)
+    if length is None:
+        raise UnknownLengthError(
+            "This reader's length is unknown: it reads a stream, drops samples or never ends. "
+            "Count while iterating, or fix the number of steps with `repeat` and `take`."
+        )
+    return length
+
+
+class DecoratedReader(ReaderBase):
+    """Wraps a reader, and passes on its rows, spec and length unless a subclass changes them."""
+
+    source: ReaderBase
+
+    def __new__(cls: type[ReaderT], *args: Any, **kwargs: Any) -> ReaderT:
+        reader = ReaderBase.__new__(cls, *args, **kwargs)
+        source = args[0] if args else kwargs.get("source")
+        if args or "source" in kwargs:  # Unpickling passes no arguments.
+            require(isinstance(source, ReaderBase), f"{cls.__name__} wraps a reader, not {type(source).__name__}.")
+            vars(reader)["source"] = source
+        return reader
+
+    def __init__(self, source: ReaderBase) -> None:
+        """The first argument becomes `self.source`, whether or not a subclass calls this."""
+
+    @classmethod
+    def collects(cls, source: ReaderBase) -> bool:
+        """Whether this step needs finished, good rows, so that `on_error` has to act before it."""
+        return False
+
+    @property
+    def sources(self) -> Sequence[ReaderBase]:
+        return (self.source,)
+
+    @property
+    def indexed(self) -> bool:
+        return self.source.indexed
+
+    @property
+    def lossy(self) -> bool:
+        return self.source.lossy
+
+    @property
+    def deferred(self) -> bool:
+        return self.source.deferred
+
+    @property
+    def batched(self) -> bool:
+        return self.source.batched
+
+    @property
+    def spec(self) -> Spec:
+        return self.source.spec
+
+    def size(self, epoch: Epoch) -> int:
+        return self.source.size(epoch)
+
+    def length(self, epoch: Epoch) -> int | None:
+        return super().length(epoch) if self.indexed else self.source.length(epoch)
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        return super().tickets(run, start, rows) if self.indexed else self.source.tickets(run, start, rows)
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        return job.load(self.source, tickets)
+
+
+class Reorder(DecoratedReader):
+    """A step that is index arithmetic on an indexed source. On a stream it rearranges `tickets` instead."""
+
+    def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
+        """These tickets with the source's indices in place of this reader's."""
+        raise NotImplementedError
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        return job.load(self.source, self.route(tickets, job.epoch) if self.indexed else tickets)
+
+
+class Collector(DecoratedReader):
+    """A step that works on finished rows, in the calling process: its `tickets` draws on `run.results`."""
+
+    @classmethod
+    def collects(cls, source: ReaderBase) -> bool:
+        return True
+
+    @property
+    def indexed(self) -> bool:
+        return False
+
+    @property
+    def lossy(self) -> bool:
+        return False
+
+    @property
+    def deferred(self) -> bool:
+        return False
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        return tickets

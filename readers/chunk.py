@@ -1,0 +1,163 @@
+"""The unit that readers pass to each other: the columns of several rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .randomness import Indices, Keys
+
+Sample = dict[str, Any]
+Array = NDArray[Any]
+#: One value per row: stacked in an array where they share a shape, or else in a list.
+Column = Array | list[Any]
+
+
+class Absent(Enum):
+    """Fills the place of a field that only some rows of a chunk have."""
+
+    FIELD = 0
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Rows of samples, of batches, or of tickets: the cheap stand-ins from which samples are loaded."""
+
+    columns: dict[str, Column]
+    #: Rising numbers that loading never changes. They match rows to tickets and serve as the cursor.
+    positions: Indices
+    #: What each row's random draws are hashed from.
+    keys: Keys
+    #: The file reader and index that each row came from; see `FileReader.origin_codes`.
+    origins: Indices
+
+    @classmethod
+    def tickets(cls, positions: Indices) -> "Chunk":
+        """The tickets that ask an indexed reader for its rows at these positions."""
+        return cls({"index": positions}, positions, np.zeros(len(positions), np.uint64), positions)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def indices(self) -> Indices:
+        return np.asarray(self.columns["index"])
+
+    def with_columns(self, columns: dict[str, Column]) -> "Chunk":
+        return Chunk(columns, self.positions, self.keys, self.origins)
+
+    def with_positions(self, positions: Indices) -> "Chunk":
+        return Chunk(self.columns, positions, self.keys, self.origins)
+
+    def with_keys(self, keys: Keys) -> "Chunk":
+        return Chunk(self.columns, self.positions, keys, self.origins)
+
+    def with_samples(self, samples: Sequence[Sample]) -> "Chunk":
+        return self.with_columns(
+            {name: [sample.get(name, Absent.FIELD) for sample in samples] for name in _names(samples)}
+        )
+
+    def updated(self, columns: dict[str, Column]) -> "Chunk":
+        return self.with_columns({**self.columns, **columns})
+
+    def sample(self, row: int) -> Sample:
+        return {name: value for name, column in self.columns.items() if (value := column[row]) is not Absent.FIELD}
+
+    def samples(self) -> Iterator[Sample]:
+        return map(self.sample, range(len(self)))
+
+    def take(self, rows: slice | Sequence[int] | Array) -> "Chunk":
+        """Select rows by a slice (without copying), by their numbers or by a boolean mask."""
+        columns: dict[str, Column]
+        if isinstance(rows, slice):
+            columns = {name: column[rows] for name, column in self.columns.items()}
+        else:
+            rows = np.asarray(rows)
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
+            columns = {
+                name: column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows.tolist()]
+                for name, column in self.columns.items()
+            }
+        return Chunk(columns, self.positions[rows], self.keys[rows], self.origins[rows])
+
+    def in_order(self) -> "Chunk":
+        return self.take(np.argsort(self.positions, kind="stable"))
+
+
+def _names(rows: Iterable[dict[str, Any]]) -> list[str]:
+    names: dict[str, Any] = {}
+    for row in rows:
+        names.update(row)
+    return list(names)
+
+
+def join(chunks: Sequence[Chunk]) -> Chunk:
+    """Put one or more chunks end to end."""
+    chunks = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
+    if len(chunks) == 1:
+        return chunks[0]
+    columns = {
+        name: _join_column([c.columns[name] if name in c.columns else [Absent.FIELD] * len(c) for c in chunks])
+        for name in _names(chunk.columns for chunk in chunks)
+    }
+    return Chunk(
+        columns,
+        np.concatenate([chunk.positions for chunk in chunks]),
+        np.concatenate([chunk.keys for chunk in chunks]),
+        np.concatenate([chunk.origins for chunk in chunks]),
+    )
+
+
+def _join_column(parts: list[Column]) -> Column:
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(arrays) < len(parts) or len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
+        return [value for part in parts for value in part]
+    whole = _undivided(arrays)
+    return np.concatenate(arrays) if whole is None else whole
+
+
+def _undivided(arrays: list[Array]) -> Array | None:
+    """One view of all the arrays, if they lie side by side in one buffer, as those from `Job.empty` do."""
+    first = arrays[0]
+    start = end = address(first)
+    for array in arrays:
+        if array.base is None or array.base is not first.base or not array.flags.c_contiguous or address(array) != end:
+            return None
+        end += array.nbytes
+    owner = first.base
+    if not isinstance(owner, np.ndarray) or not owner.flags.c_contiguous or first.dtype.hasobject:
+        return None
+    return np.ndarray((sum(map(len, arrays)), *first.shape[1:]), first.dtype, owner, start - address(owner))
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def recut(chunks: Iterable[Chunk], rows: int) -> Iterator[Chunk]:
+    """The same rows in chunks of exactly `rows`, except for a shorter last one."""
+    parts: list[Chunk] = []
+    missing = rows
+    for chunk in chunks:
+        start = 0
+        while start < len(chunk):
+            parts.append(chunk.take(slice(start, start + missing)))
+            start += len(parts[-1])
+            missing -= len(parts[-1])
+            if not missing:
+                yield join(parts)
+                parts, missing = [], rows
+    if parts:
+        yield join(parts)
+
+
+def numbered(chunks: Iterable[Chunk], start: int = 0) -> Iterator[Chunk]:
+    """Give the rows the positions 0, 1, 2 ... and leave out those before `start`: resuming by replay."""
+    count = 0
+    for chunk in chunks:
+        first, count = count, count + len(chunk)
+        if count > max(first, start):
+            yield chunk.with_positions(np.arange(first, count)).take(slice(max(0, start - first), None))

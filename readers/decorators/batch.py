@@ -1,0 +1,135 @@
+"""Samples into batches."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..base import DecoratedReader, ReaderBase
+from ..chunk import Chunk, Sample, recut
+from ..collate import Collate
+from ..errors import require, require_count
+from ..failures import Failure
+from ..job import Job, Workplace
+from ..randomness import Epoch
+from ..run import Run
+from ..spec import Spec
+
+
+class Batch(DecoratedReader):
+    """Groups `batch_size` samples: arrays and numbers are stacked, text and bytes become lists.
+
+    Fields whose shapes differ need one of three options, each a list of field names. `pad` (or `pad: true` for
+    every array) fills with `pad_value`, and adds `NAME_length`, and `NAME_shape` if there are several axes.
+    `lod` joins the values and adds the offsets `NAME_lod` (then `NAME_lod2` ... for deeper nesting).
+    `lists` leaves one value per sample in a list.
+    """
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        batch_size: int,
+        drop_last: bool = False,
+        pad: bool | Sequence[str] = False,
+        pad_value: float | Mapping[str, float] = 0,
+        lod: Sequence[str] = (),
+        lists: Sequence[str] = (),
+    ) -> None:
+        require_count("batch_size", batch_size)
+        self.batch_size, self.drop_last = int(batch_size), drop_last
+        self.collate = Collate(pad, pad_value, lod, lists, lambda: source.spec)
+        samples = source.size(Epoch()) if source.indexed else source.length(Epoch())
+        require(
+            not drop_last or samples is None or samples >= batch_size,
+            f"drop_last leaves no batch: there are {samples} samples and batch_size is {batch_size}. "
+            "Lower batch_size, or set drop_last to false.",
+        )
+
+    @classmethod
+    def collects(cls, source: ReaderBase) -> bool:
+        return True
+
+    @property
+    def _whole_in_workers(self) -> bool:
+        """Whether a batch's samples are known from their tickets. If not, the caller cuts up the finished rows."""
+        return self.source.deferred and not self.source.lossy
+
+    @property
+    def indexed(self) -> bool:
+        return self.source.indexed and self._whole_in_workers
+
+    @property
+    def lossy(self) -> bool:
+        return False
+
+    @property
+    def deferred(self) -> bool:
+        return self._whole_in_workers
+
+    @property
+    def batched(self) -> bool:
+        return True
+
+    @property
+    def spec(self) -> Spec:
+        return self.collate.spec(self.source.spec, self.batch_size if self.drop_last else None)
+
+    def _count(self, samples: int) -> int:
+        return (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+    def size(self, epoch: Epoch) -> int:
+        return self._count(self.source.size(epoch))
+
+    def length(self, epoch: Epoch) -> int | None:
+        samples = self.source.length(epoch)
+        return None if samples is None else self._count(samples)
+
+    def fingerprint(self) -> Any:
+        return None if self.indexed else "cursor counts samples"
+
+    def source_cursor(self, cursor: int) -> int:
+        return cursor * self.batch_size if self.indexed else cursor
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        return super().tickets(run, start, rows) if self.indexed else self._cut(run, start)
+
+    def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
+        """A batch has the position of its last sample, so the cursor goes straight through to the source."""
+        size, describe = self.batch_size, Workplace(self.by_uid()).describe
+        chunks = self.source.tickets(run, start, size) if self.deferred else run.results(self.source, start, size)
+        for members in recut(chunks, size):
+            if len(members) == size or not self.drop_last:
+                row = members.take(slice(1)).with_positions(members.positions[-1:])
+                yield row.with_samples([{"members": members} if self.deferred else self.collate(members, describe)])
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        if not self.deferred:
+            return tickets
+        batches: list[Sample] = []
+        keys, origins = [], []
+        rows = []
+        for row, position in enumerate(tickets.positions.tolist()):
+            inner = job.apart()
+            members = inner.gather(self.source, self._members(tickets, row, job.epoch))
+            try:
+                if failure := inner.first_failure():
+                    job.failures.append(replace(failure, position=position))
+                    continue
+                batches.append(self.collate(members, job.place.describe))
+            except Exception as error:
+                job.failures.append(Failure(position, error, self.step_name, ""))
+                continue
+            rows.append(row)
+            keys.append(members.keys[0])
+            origins.append(members.origins[0])
+        return Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64)).with_samples(
+            batches
+        )
+
+    def _members(self, tickets: Chunk, row: int, epoch: Epoch) -> Chunk:
+        if not self.indexed:
+            return tickets.columns["members"][row]  # type: ignore[no-any-return]
+        first = int(tickets.indices[row]) * self.batch_size
+        members = Chunk.tickets(np.arange(first, min(first + self.batch_size, self.source.size(epoch))))
+        return members.with_keys(members.keys ^ tickets.keys[row]) if tickets.keys[row] else members

@@ -1,0 +1,84 @@
+"""What becomes of bad samples."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from ..base import DecoratedReader, ReaderBase
+from ..chunk import Chunk, join
+from ..errors import DataError, require, require_choice
+from ..failures import Failure
+from ..job import Job
+from ..randomness import Epoch, derive, scramble
+from ..tally import BadSample, Screening
+
+_REDRAWS = 32
+
+
+class OnError(DecoratedReader):
+    """Skips or replaces the samples that fail in the steps before it. A config's `on_error` key adds this step.
+
+    `skip` drops them, so the length becomes unknown. `replace` draws another sample of the same source, the same
+    one in every run. More than `max_bad_share` of bad samples is an error.
+    """
+
+    neutral_options = ("max_bad_share",)
+
+    def __init__(self, source: ReaderBase, action: Literal["skip", "replace"], max_bad_share: float = 0.5) -> None:
+        require_choice("action", action, ("skip", "replace"))
+        require(0 <= max_bad_share <= 1, f"max_bad_share must be from 0 to 1, not {max_bad_share}.")
+        require(
+            action == "skip" or source.indexed,
+            "on_error: replace needs an indexed source to draw from, and this is a stream. Use on_error: skip.",
+        )
+        self.action, self.max_bad_share = action, max_bad_share
+
+    @property
+    def lossy(self) -> bool:
+        return self.action == "skip" or self.source.lossy
+
+    def length(self, epoch: Epoch) -> int | None:
+        return None if self.lossy else self.source.length(epoch)
+
+    def source_cursor(self, cursor: int) -> int:
+        return cursor
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        chunk, excused = self._attempt(tickets, job)
+        job.report.screenings.append(Screening(self.uid, len(tickets), len(excused), self.max_bad_share))
+        if not excused:
+            return chunk
+        job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in excused)
+        return chunk if self.action == "skip" else self._refilled(chunk, tickets, excused, job)
+
+    def _attempt(self, tickets: Chunk, job: Job) -> tuple[Chunk, list[Failure]]:
+        inner = job.apart()
+        chunk = inner.load(self.source, tickets)
+        job.failures.extend(failure for failure in inner.failures if not failure.excusable)
+        return chunk, sorted((f for f in inner.failures if f.excusable), key=lambda failure: failure.position)
+
+    def _refilled(self, good: Chunk, tickets: Chunk, failures: list[Failure], job: Job) -> Chunk:
+        parts, first = [good], {failure.position: failure for failure in failures}
+        reasons: dict[int, Counter[str]] = {position: Counter() for position in first}
+        for attempt in range(_REDRAWS):
+            failed = tickets.take(np.isin(tickets.positions, [failure.position for failure in failures]))
+            keys = scramble(failed.indices, derive(job.epoch.key(self.salt), attempt)) ^ failed.keys
+            indices = (keys % np.uint64(self.size(job.epoch))).astype(np.int64)
+            part, failures = self._attempt(failed.with_keys(keys).updated({"index": indices}), job)
+            parts.append(part)
+            if not failures:
+                break
+            for failure in failures:
+                reasons[failure.position][failure.reason] += 1
+        for failure in failures:
+            original = first[failure.position]
+            counts = ", ".join(f"{count} x {reason}" for reason, count in reasons[failure.position].most_common())
+            error = DataError(
+                f"{original.error} All {_REDRAWS} samples drawn to replace it were bad too ({counts}). "
+                "Mend the data or the config.",
+                "too many bad samples",
+            )
+            job.failures.append(replace(original, error=error))
+        return join(parts).in_order()

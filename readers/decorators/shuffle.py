@@ -1,0 +1,53 @@
+"""A new order for each epoch."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..base import ReaderBase, Reorder
+from ..chunk import Chunk, join, numbered, recut
+from ..errors import require_count
+from ..randomness import Epoch, permute, scramble
+from ..run import Run
+
+_STREAM_BLOCK = 256
+
+
+class Shuffle(Reorder):
+    """Puts the samples in a new order each epoch.
+
+    An indexed source is shuffled as a whole, which needs no buffer. A stream goes through a buffer of
+    `buffer_size` raw records, so a record comes at most that many places early.
+    """
+
+    def __init__(self, source: ReaderBase, buffer_size: int = 1024) -> None:
+        require_count("buffer_size", buffer_size)
+        self.buffer_size = buffer_size
+
+    def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
+        return tickets.updated({"index": permute(tickets.indices, self.size(epoch), epoch.key(self.salt))})
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        return recut(numbered(self._buffered(run, rows), start), rows)
+
+    def _buffered(self, run: Run, rows: int) -> Iterator[Chunk]:
+        key = run.epoch.key(self.salt)
+        # One-row copies, so that a row that stays long keeps no whole chunk alive.
+        arrivals = (chunk.take([row]) for chunk in self.source.tickets(run, 0, rows) for row in range(len(chunk)))
+        buffer = list(itertools.islice(arrivals, self.buffer_size))
+        draws = (
+            draw
+            for first in itertools.count(0, _STREAM_BLOCK)
+            for draw in scramble(np.arange(first, first + _STREAM_BLOCK), key).tolist()
+        )
+        while buffer:
+            leaving: list[Chunk] = []
+            while buffer and len(leaving) < rows:
+                slot = next(draws) % len(buffer)
+                buffer[slot], buffer[-1] = buffer[-1], buffer[slot]
+                leaving.append(buffer.pop())
+                buffer.extend(itertools.islice(arrivals, 1))
+            yield join(leaving)

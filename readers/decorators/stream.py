@@ -1,0 +1,52 @@
+"""The simple way to write a decorator that needs more than one sample at a time."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..base import Collector
+from ..chunk import Chunk, Sample, numbered
+from ..errors import require
+from ..file_reader import detached
+from ..job import NO_ORIGIN
+from ..randomness import Epoch, scramble
+from ..run import Run
+from ..seeding import OwnGlobals
+from ..spec import Spec
+
+
+class StreamDecorator(Collector):
+    """Subclasses define the generator `decorate(samples)`, which may reorder, merge, split or drop.
+
+    It runs in the calling process with `random` and `np.random` seeded for the epoch, while workers do the steps
+    before it. Resuming replays the epoch, and the length is unknown unless a subclass defines `length`.
+    """
+
+    def decorate(self, samples: Iterator[Sample]) -> Iterator[Sample]:
+        raise NotImplementedError
+
+    @property
+    def spec(self) -> Spec:
+        return self._probed_spec
+
+    def length(self, epoch: Epoch) -> int | None:
+        return None
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        return numbered(self._chunks(run, rows), start)
+
+    def _chunks(self, run: Run, rows: int) -> Iterator[Chunk]:
+        key = run.epoch.key(self.salt)
+        own_globals = OwnGlobals(key)
+        made = self.decorate(sample for chunk in run.results(self.source) for sample in chunk.samples())
+        for first in itertools.count(0, rows):
+            with own_globals:
+                samples = [detached(sample) for sample in itertools.islice(made, rows)]
+            require(
+                all(isinstance(sample, dict) for sample in samples), f"{self.step_name} must yield dicts of fields."
+            )
+            if not samples:
+                return
+            numbers = np.arange(first, first + len(samples))
+            yield Chunk({}, numbers, scramble(numbers, key), np.full(len(samples), NO_ORIGIN)).with_samples(samples)

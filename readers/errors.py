@@ -1,0 +1,60 @@
+"""The errors that feedline raises, and the helpers that word them."""
+
+import difflib
+import logging
+from collections.abc import Iterable
+
+log = logging.getLogger("feedline")
+
+
+class ReaderError(Exception):
+    """The base of every error that feedline itself raises."""
+
+
+class ConfigError(ReaderError, ValueError):
+    """A config, an option or a chain is wrong. `on_error` never hides it."""
+
+
+class DataError(ReaderError, ValueError):
+    """A file or a sample is bad. Samples with the same short `reason` are totalled together."""
+
+    def __init__(self, message: str, reason: str = "bad data") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class WorkerError(ReaderError):
+    """A worker cannot start, keeps dying or has stalled."""
+
+
+class StateError(ReaderError):
+    """A saved state does not belong to this reader."""
+
+
+class UnknownLengthError(ReaderError, TypeError):
+    """`len()` has no answer. As a TypeError it lets `list()` and progress bars carry on without one."""
+
+
+def require(condition: object, message: str) -> None:
+    """Check an option."""
+    if not condition:
+        raise ConfigError(message)
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    whole = hasattr(value, "__index__") and not isinstance(value, bool)
+    require(whole and value >= least, f"{name} must be a whole number of {least} or more, not {value!r}.")  # type: ignore[operator]
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    known = list(choices)
+    require(value in known, f"{name} cannot be {value!r}. {suggest(value, known)}")
+
+
+def suggest(wrong: object, known: Iterable[object]) -> str:
+    """A sentence that gives the nearest of the known names, or else all of them."""
+    names = sorted(map(str, known))
+    nearest = difflib.get_close_matches(str(wrong), names, n=1)
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

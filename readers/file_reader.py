@@ -1,0 +1,178 @@
+"""Readers that make samples."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .base import UID_BITS, ReaderBase
+from .chunk import Chunk, Column, Sample, numbered
+from .errors import ConfigError, require
+from .job import NO_ORIGIN, Job
+from .randomness import Epoch, Indices, scramble
+from .run import Run
+from .seeding import OwnGlobals, takes
+from .spec import Spec, conform, parse_spec
+
+_INDEX_BITS = 63 - UID_BITS
+
+
+class FileReader(ReaderBase):
+    """Makes samples: by index, with `__len__` and `read`, or else as a stream, with `records` and `parse`.
+
+    To declare a spec, set `spec` in the class or on the instance; each sample is then checked against it.
+    `random` and `np.random` are seeded for each sample. Set `random = False` to save that time if they are unused.
+    """
+
+    random = True
+    #: Names for the values of samples that are tuples.
+    field_names: tuple[str, ...] | None = None
+    _declared: Spec | None = None
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(declared := vars(cls).get("spec"), Mapping):
+            delattr(cls, "spec")
+            cls._declared = parse_spec(declared)
+
+    # What subclasses define
+
+    def read(self, index: int) -> Sample:
+        """The sample at an index. It may run in any worker and in any order, and may take `rng`."""
+        raise ConfigError(f"{type(self).__name__} has __len__, so it needs a method read(self, index).")
+
+    def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
+        """An optional fast path that equals `read` for each index. None, or any exception, falls back to `read`."""
+        return None
+
+    def records(self) -> Iterator[Any]:
+        """A stream's raw records, from the start. It runs in the calling process, and may take `epoch`."""
+        raise ConfigError(f"{type(self).__name__} needs __len__ and read(self, index), or else records(self).")
+
+    def parse(self, record: Any) -> Sample:
+        """The sample in a raw record. It runs in the workers, and may take `rng`."""
+        return record  # type: ignore[no-any-return]
+
+    def origin(self, index: int) -> str:
+        """Where a sample is, for messages: a file and line, say."""
+        return f"{self.step_name} sample {index}"
+
+    def natural_spec(self) -> Spec:
+        """The spec when none is declared. Unlike a declared one it is trusted, and not checked."""
+        return self._probed_spec
+
+    # The machinery
+
+    @property
+    def spec(self) -> Spec:
+        return self._declared or self.natural_spec()
+
+    @spec.setter
+    def spec(self, declared: Mapping[str, Any]) -> None:
+        self._declared = parse_spec(declared)
+
+    @property
+    def indexed(self) -> bool:
+        return type(self).__len__ is not ReaderBase.__len__ and type(self).records is FileReader.records
+
+    def size(self, epoch: Epoch) -> int:
+        return len(self)
+
+    def length(self, epoch: Epoch) -> int | None:
+        return self.size(epoch) if self.indexed else None
+
+    def origin_codes(self, indices: Indices) -> Indices:
+        """This reader and an index in one number, which travels with each row."""
+        return indices + (self.uid << _INDEX_BITS)
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        return numbered(self._record_chunks(run.epoch, rows), start)
+
+    def _record_chunks(self, epoch: Epoch, rows: int) -> Iterator[Chunk]:
+        own_globals = OwnGlobals(epoch.key("records"))
+        with own_globals:
+            records = iter(self.records(**({"epoch": epoch} if takes(self.records, "epoch") else {})))
+        count, error = 0, None
+        while True:
+            pulled: list[Any] = []
+            try:
+                with own_globals:
+                    for record in records:
+                        pulled.append(self.detach(record))
+                        if len(pulled) == rows:
+                            break
+            except Exception as raised:  # The records before it are delivered first.
+                error = raised
+            indices = np.arange(count, count + len(pulled))
+            count += len(pulled)
+            yield self._stamped(Chunk.tickets(indices), epoch).with_columns({"record": pulled})
+            if error is not None:
+                raise error
+            if len(pulled) < rows:
+                return
+
+    def detach(self, record: Any) -> Any:
+        """A record that is safe to keep while `records` goes on, which may fill the same dict or array again."""
+        return detached(record)
+
+    def _stamped(self, tickets: Chunk, epoch: Epoch) -> Chunk:
+        keys = scramble(tickets.indices, epoch.key("sample")) ^ tickets.keys
+        return Chunk(tickets.columns, tickets.positions, keys, self.origin_codes(tickets.indices))
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        if self.indexed:
+            chunk = self._stamped(tickets, job.epoch)
+            columns = None if self._checked else job.at_once(self, lambda: self.read_columns(tickets.indices, job))
+            if columns is not None:
+                return chunk.with_columns(columns)
+            make: Any = self.read
+            inputs = tickets.indices.tolist()
+        else:
+            chunk, make, inputs = tickets, self.parse, tickets.columns["record"]
+        chunk, samples = job.each_seeded(
+            self, chunk, lambda row, **rng: self._as_sample(make(inputs[row], **rng)), self._takes_rng
+        )
+        return chunk.with_samples(samples)
+
+    @cached_property
+    def _takes_rng(self) -> bool:
+        return takes(self.read if self.indexed else self.parse, "rng")
+
+    @property
+    def _checked(self) -> Spec | None:
+        """The declared spec, also where a subclass declares it by overriding the property."""
+        return self._declared if type(self).spec is FileReader.spec else parse_spec(self.spec)
+
+    def _as_sample(self, value: Any) -> Sample:
+        spec = self._checked
+        if type(value) is not dict:
+            names = self.field_names or spec
+            if names and not isinstance(value, Mapping):
+                values = value if isinstance(value, (tuple, list)) else (value,)
+                require(len(values) == len(names), f"The sample has {len(values)} values for the fields {list(names)}.")
+                value = dict(zip(names, values, strict=True))
+            require(
+                isinstance(value, Mapping),
+                f"A sample is a dict of fields, but {self.step_name} made a {type(value).__name__}. "
+                "Return a dict, or name the values with `fields`.",
+            )
+            value = dict(value)
+        return conform(value, spec) if spec else value
+
+
+def detached(value: Any) -> Any:
+    """A copy of the containers and arrays in a value, so that changing one in place leaves the other alone."""
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) is dict:
+        return {name: detached(item) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(detached, value))
+    return value
+
+
+def describe_origin(readers: Mapping[int, ReaderBase], code: int) -> str:
+    reader = None if code == NO_ORIGIN else readers.get(code >> _INDEX_BITS)
+    return reader.origin(code & ((1 << _INDEX_BITS) - 1)) if isinstance(reader, FileReader) else ""

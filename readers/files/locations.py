@@ -1,0 +1,48 @@
+"""Finding and opening users' files. File readers open their input through here."""
+
+import glob
+import os
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from ..errors import ConfigError, require
+
+PathName = str | os.PathLike[str]
+#: One file, a glob pattern, or a list of them.
+Paths = PathName | Sequence[PathName]
+
+
+def expand(paths: Paths) -> list[str]:
+    """The files or folders that `paths` names. A list keeps its order, and a pattern's matches are sorted."""
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+    require(names, "path is an empty list. Name at least one file.")
+    found = []
+    for name in map(os.path.expanduser, names):
+        matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+        if not matches:
+            hint = "" if os.path.isabs(name) else f" Relative paths start at the working directory, {os.getcwd()}."
+            raise ConfigError(f"{name}: no such file or folder. Correct the path.{hint}")
+        found.extend(matches)
+    return found
+
+
+def open_binary(path: str) -> BinaryIO:
+    """A seekable file."""
+    return open(path, "rb")
+
+
+def read_range(path: str, start: int, length: int) -> bytes:
+    """Up to `length` bytes from `start`. It shares no file position, so it is safe after a fork."""
+    with open(path, "rb", buffering=0) as file:
+        return os.pread(file.fileno(), length, start)
+
+
+def read_bytes(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def size_and_version(path: str) -> tuple[int, str]:
+    """A file's size, and a token that changes whenever the file does."""
+    status = os.stat(path)
+    return status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}"

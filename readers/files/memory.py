@@ -1,0 +1,72 @@
+"""Samples that are already in memory."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..chunk import Column, Sample
+from ..errors import require
+from ..file_reader import FileReader, detached
+from ..job import Job
+from ..randomness import Indices
+from ..spec import Spec, describe, infer_spec
+
+_INSPECTED_ROWS = 256
+
+
+class Memory(FileReader):
+    """`data` is a dict of equally long arrays or lists, one per field, or else a list of samples."""
+
+    random = False
+    neutral_options = ("data",)
+
+    def __init__(self, data: Mapping[str, Any] | Sequence[Any]) -> None:
+        self.data = data
+        if isinstance(data, Mapping):
+            for name, column in data.items():
+                sized = hasattr(column, "__len__") and not isinstance(column, (str, bytes))
+                require(sized, f"The field '{name}' must be an array or a list, with one value for each sample.")
+            lengths = {name: len(column) for name, column in data.items()}
+            require(len(set(lengths.values())) == 1, f"data needs fields of one length, not {lengths}.")
+        else:
+            require(hasattr(data, "__len__"), "data must be a dict of arrays or a list. For a stream, use `generator`.")
+
+    def __len__(self) -> int:
+        return len(next(iter(self.data.values())) if isinstance(self.data, Mapping) else self.data)
+
+    def read(self, index: int) -> Sample:
+        if isinstance(self.data, Mapping):
+            return {name: detached(column[index]) for name, column in self.data.items()}
+        return detached(self.data[index])  # type: ignore[no-any-return]
+
+    def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
+        if not isinstance(self.data, Mapping):
+            return None
+        return {
+            name: np.take(np.asarray(column), indices, axis=0)
+            if isinstance(column, np.ndarray) and not column.dtype.hasobject and column.flags.c_contiguous
+            else [detached(column[index]) for index in indices.tolist()]
+            for name, column in self.data.items()
+        }
+
+    def _spread(self) -> list[Sample]:
+        rows = np.unique(np.linspace(0, len(self) - 1, min(len(self), _INSPECTED_ROWS)).astype(int))
+        return [self._as_sample(self.read(row)) for row in rows.tolist()]
+
+    def natural_spec(self) -> Spec:
+        return infer_spec(self._spread())
+
+    def fingerprint(self) -> Any:
+        digest = 0
+        for sample in self._spread():
+            for name, value in sample.items():
+                digest = zlib.crc32(_content(value), zlib.crc32(str(name).encode(), digest))
+        return f"{digest:08x}"
+
+
+def _content(value: Any) -> bytes:
+    if isinstance(value, (list, tuple)):
+        return b",".join(map(_content, value))
+    return b"" if describe(value).dtype.kind == "O" else np.asarray(value).tobytes()

@@ -1,0 +1,195 @@
+"""What a training loop holds: a reader, and its place in the epochs."""
+
+import itertools
+import time
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+from . import state
+from .base import ReaderBase, known_length
+from .chunk import Sample
+from .errors import DataError, ReaderError, log, require, require_count
+from .randomness import Epoch
+from .run import Observer, Run
+from .spec import Spec
+from .tally import Tally
+
+
+class ReaderHolder:
+    """Iterates a reader, one epoch per pass, and can save and restore its place. Use it from one thread at a time."""
+
+    def __init__(self, reader: ReaderBase, seed: int = 0) -> None:
+        require_count("seed", seed, 0)
+        self.seed = int(seed)
+        self.observer: Observer | None = None
+        self._rows: Generator[tuple[int, Sample], None, None] | None = None
+        self._hold(reader)
+
+    def _hold(self, reader: ReaderBase) -> None:
+        require(isinstance(reader, ReaderBase), f"A ReaderHolder holds a reader, not {type(reader).__name__}.")
+        self.reader = reader
+        self._chain: list[dict[str, Any]] | None = None
+        self._tally = Tally()
+        self._go_to(Epoch(self.seed), 0)
+
+    def _go_to(self, epoch: Epoch, cursor: int) -> None:
+        self._stop_reading()
+        self._epoch, self._cursor = epoch, cursor
+        self._started = self._ended = False
+        self._pass = object()
+
+    def _stop_reading(self) -> None:
+        if self._rows is not None:
+            rows, self._rows = self._rows, None
+            rows.close()
+
+    # Reading
+
+    def __iter__(self) -> Iterator[Any]:
+        """The next epoch, or the rest of a restored one."""
+        self.reinit()
+        return self._deliver(self._pass)
+
+    __call__ = __iter__
+
+    def _deliver(self, this_pass: object) -> Iterator[Any]:
+        while this_pass is self._pass:
+            if (batch := self.read_next()) is None:
+                return
+            yield batch
+        raise ReaderError(
+            "This pass was ended by a newer one, or by close() or load_state_dict(). "
+            "For two passes at once, build two readers."
+        )
+
+    def read_next(self) -> Any:
+        """The next batch. At the end of the epoch it returns None, until `reinit` or a new pass."""
+        if self._ended:
+            return None
+        start = time.perf_counter()
+        self._started = True
+        if self._rows is None:
+            self._rows = self._read()
+        try:
+            self._cursor, batch = next(self._rows)
+        except StopIteration:
+            self._ended = True
+            return None
+        except BaseException:
+            self._rows = None  # The cursor has not moved, so reading on tries the same batch again.
+            raise
+        if self.observer is not None:
+            self.observer.waited(start, time.perf_counter())
+        return batch
+
+    def _read(self) -> Generator[tuple[int, Sample], None, None]:
+        epoch, start = self._epoch, self._cursor
+        self.reader.reinit()
+        self._tally = Tally()
+        cursor = start
+        for chunk in Run(epoch, self._tally, self.observer).results(self.reader, start):
+            for row, position in enumerate(chunk.positions.tolist()):
+                cursor = position + 1
+                yield cursor, chunk.sample(row)
+        whole = not start and not epoch.shard_offset
+        self._tally.finish(epoch.number, whole)
+        if whole and not cursor:
+            if self.reader.length(epoch) != 0:
+                raise DataError(
+                    f"Epoch {epoch.number} has no batches: the source is empty, every sample was dropped, or too few "
+                    f"are left for one batch with drop_last.{self._tally.by_reason()}",
+                    "empty epoch",
+                )
+            log.warning("Epoch %d is empty: the reader has no samples.", epoch.number)
+
+    def reinit(self) -> None:
+        """Move on to the start of the next epoch, unless nothing of this one has been read."""
+        if self._started:
+            self._go_to(self._epoch.following(), 0)
+
+    def reset(self, reader: ReaderBase) -> None:
+        """Hold another reader from now on, starting at epoch 0. The old one is closed."""
+        self.close()
+        self._hold(reader)
+
+    def close(self) -> None:
+        """Stop the workers and release files. Batches stay valid, and reading again starts new workers."""
+        self._stop_reading()
+        self._pass = object()
+        self.reader.close()
+
+    def __enter__(self) -> "ReaderHolder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # What there is to know
+
+    def __len__(self) -> int:
+        """The number of batches in a whole epoch."""
+        return known_length(self.reader, Epoch(self.seed))
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def spec(self) -> Spec:
+        return self.reader.spec
+
+    @property
+    def epoch(self) -> int:
+        """The number, from 0, of the epoch that is being read; between passes, of the next one."""
+        return self._epoch.number + self._ended
+
+    @epoch.setter
+    def epoch(self, number: int) -> None:
+        require_count("epoch", number, 0)
+        self._go_to(Epoch(self.seed, int(number)), 0)
+
+    @property
+    def bad_samples(self) -> dict[str, int]:
+        """How many samples the latest pass has skipped or replaced so far, by reason."""
+        return dict(self._tally.bad)
+
+    @property
+    def notes(self) -> dict[str, int]:
+        """What steps have mended or left out in the latest pass, such as unknown characters, with counts."""
+        return dict(self._tally.notes)
+
+    # Saving and restoring
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place of the next batch, as a small dict that JSON can hold."""
+        if self._ended or (self.reader.indexed and 0 < self.reader.size(self._epoch) <= self._cursor):
+            return state.save(self.reader, self._described(), self._epoch.following(), 0)
+        return state.save(self.reader, self._described(), self._epoch, self._cursor)
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Make the next pass continue with the batch that followed `state_dict`."""
+        self._go_to(*state.restore(self.reader, self._described(), self.seed, saved))
+        if self._cursor or self._epoch.shard_offset:
+            self._skip_spent_epoch()
+
+    def _skip_spent_epoch(self) -> None:
+        """A state from after the last batch belongs to the next epoch. Only reading may be able to tell."""
+        if self.reader.indexed and not self.reader.lossy:
+            spent = self._cursor >= self.reader.size(self._epoch)
+        else:
+            rows = self._read()
+            first = list(itertools.islice(rows, 1))
+            self._rows, spent = _resumed(first, rows), not first
+        if spent:
+            self._go_to(self._epoch.following(), 0)
+
+    def _described(self) -> list[dict[str, Any]]:
+        if self._chain is None:
+            self._chain = state.describe_chain(self.reader)
+        return self._chain
+
+
+def _resumed(
+    first: list[tuple[int, Sample]], rest: Iterator[tuple[int, Sample]]
+) -> Generator[tuple[int, Sample], None, None]:
+    yield first.pop()
+    yield from rest

@@ -1,0 +1,73 @@
+"""The light half of reading: one pass over an epoch, in the calling process."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from .chunk import Chunk
+from .job import Outcome, Task, Workplace
+from .randomness import Epoch
+from .tally import Report, Tally
+
+if TYPE_CHECKING:
+    from .base import ReaderBase
+
+#: Does the tasks for a reader's tickets, and yields their outcomes in order: (run, reader, start, rows).
+Executor = Callable[["Run", "ReaderBase", int, int], Iterator[Outcome]]
+
+
+class Observer:
+    """Told what a pass does. Readers are timed only while there is one."""
+
+    def reported(self, report: Report) -> None:
+        """A task's outcome was taken."""
+
+    def queued(self, step: "ReaderBase", ready: int, capacity: int) -> None:
+        """A step that works ahead was asked for its next result."""
+
+    def waited(self, start: float, end: float) -> None:
+        """The consumer asked for a batch, and got it."""
+
+
+def in_this_process(run: "Run", reader: "ReaderBase", start: int, rows: int) -> Iterator[Outcome]:
+    place = Workplace(reader.by_uid())
+    for tickets in reader.tickets(run, start, rows):
+        yield place.perform(run.task(reader, tickets))
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a reader's `tickets` works with."""
+
+    epoch: Epoch
+    tally: Tally = field(default_factory=Tally)
+    observer: Observer | None = None
+    executor: Executor = in_this_process
+    #: Only the first rows are wanted, to learn the spec: no workers or threads should start for that.
+    probing: bool = False
+
+    def branch(self, number: int) -> "Run":
+        return replace(self, epoch=self.epoch.branch(number))
+
+    def task(self, reader: "ReaderBase", tickets: Chunk) -> Task:
+        return Task(reader.uid, tickets, self.epoch, timed=self.observer is not None)
+
+    def results(self, reader: "ReaderBase", start: int = 0, rows: int | None = None) -> Iterator[Chunk]:
+        """A reader's finished rows from position `start` on, loaded by the workers if a later step has any.
+
+        This is the one place where a failure is raised: after the rows that precede it.
+        """
+        rows = rows or reader.chunk_rows
+        if not reader.deferred:
+            yield from reader.tickets(self, start, rows)
+            return
+        for chunk, failure, report, _ in self.executor(self, reader, start, rows):
+            if self.observer is not None:
+                self.observer.reported(report)
+            self.tally.add(report)
+            if failure is not None:
+                chunk = chunk.take(chunk.positions < failure.position)
+            if len(chunk):
+                yield chunk
+            if failure is not None:
+                raise failure.exception()

@@ -1,0 +1,5 @@
+"""The multiprocess decorator and its machinery."""
+
+from .multiprocess import Multiprocess
+
+__all__ = ["Multiprocess"]

@@ -1,0 +1,118 @@
+"""Shared memory without a name: it cannot outlive its users, and /dev/shm's size does not limit it."""
+
+import mmap
+import os
+import pickle
+import tempfile
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..chunk import Array, address
+
+_ALIGNMENT = 64
+_SMALLEST_SLOT = 16 << 20
+#: Smaller arrays cost less inside the pickle than beside it.
+_SMALLEST_SHARED = 512
+
+
+def anonymous_file(size: int = 0) -> int:
+    """A descriptor for `size` bytes, which take up memory only once they are written."""
+    try:
+        descriptor = os.memfd_create("feedline")
+    except (AttributeError, OSError):
+        descriptor, path = tempfile.mkstemp(prefix="feedline-")
+        os.unlink(path)
+    os.ftruncate(descriptor, size)
+    return descriptor
+
+
+def mapped(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
+    """Map a whole file, and close the descriptor."""
+    try:
+        return mmap.mmap(descriptor, 0, access=access)
+    finally:
+        os.close(descriptor)
+
+
+class Packed(NamedTuple):
+    """Where a value lies in a slot: its pickle, and the arrays that the pickle refers to, each as (start, end)."""
+
+    body: tuple[int, int]
+    buffers: list[tuple[int, int]]
+
+    def unpack(self, memory: Array) -> Any:
+        """The value. Its arrays are views of `memory`, and keep that object alive."""
+        views = [memory[start:end].data for start, end in self.buffers]
+        return pickle.loads(memory[self.body[0] : self.body[1]].data, buffers=views)
+
+    def unpack_copy(self, memory: Array) -> Any:
+        copies = [memory[start:end].copy().data for start, end in self.buffers]
+        return pickle.loads(memory[self.body[0] : self.body[1]].data, buffers=copies)
+
+
+class Slot:
+    """The writer's side of a piece of shared memory that holds one result at a time, and grows to fit."""
+
+    def __init__(self) -> None:
+        self._memory: Array = np.empty(0, np.uint8)
+        self._used = 0
+        self._new_descriptor: int | None = None
+
+    def clear(self) -> None:
+        self._used = 0
+
+    def take_descriptor(self) -> int | None:
+        """The descriptor that the reader still has to be sent, if the slot is new or has grown. The taker closes it."""
+        descriptor, self._new_descriptor = self._new_descriptor, None
+        return descriptor
+
+    def _grow(self, needed: int) -> None:
+        if self._new_descriptor is not None:
+            os.close(self._new_descriptor)
+        self._new_descriptor = anonymous_file(max(2 * needed, _SMALLEST_SLOT))
+        self._memory = np.frombuffer(mmap.mmap(self._new_descriptor, 0), np.uint8)
+        self._used = 0
+
+    def _reserve(self, size: int) -> int:
+        start, self._used = self._used, self._used + _aligned(size)
+        return start
+
+    def allocate(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """An array that `pack` will not have to copy, as long as the slot is large enough."""
+        size = np.dtype(dtype).itemsize
+        for side in shape:
+            size *= side
+        if self._used + size > len(self._memory):
+            self._grow(self._used + size)
+        return np.ndarray(shape, dtype, self._memory, self._reserve(size))
+
+    def pack(self, value: Any, dumps: Callable[..., bytes] = pickle.dumps) -> Packed:
+        parts: list[Array] = []
+
+        def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:
+            raw = buffer.raw()
+            if raw.nbytes >= _SMALLEST_SHARED:
+                parts.append(np.frombuffer(raw, np.uint8))
+            return raw.nbytes < _SMALLEST_SHARED
+
+        parts.append(np.frombuffer(dumps(value, protocol=5, buffer_callback=keep_in_pickle), np.uint8))
+        base = address(self._memory)
+        starts = [address(part) - base for part in parts]
+        outside = [not 0 <= start < len(self._memory) for start in starts]
+        needed = sum(_aligned(len(part)) for part, copied in zip(parts, outside, strict=True) if copied)
+        if self._used + needed > len(self._memory):
+            self._grow(max(self._used + needed, sum(_aligned(len(part)) for part in parts)))
+            outside = [True] * len(parts)
+        places = []
+        for part, start, copied in zip(parts, starts, outside, strict=True):
+            if copied:
+                start = self._reserve(len(part))
+                self._memory[start : start + len(part)] = part
+            places.append((start, start + len(part)))
+        return Packed(places[-1], places[:-1])
+
+
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT

@@ -1,0 +1,110 @@
+"""The decorator that moves the steps before it into workers."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from ..base import Collector, ReaderBase
+from ..chunk import Chunk
+from ..errors import log, require, require_choice, require_count
+from ..job import Outcome
+from ..run import Run
+from .backend import Backend
+from .cores import fair_share_of_cores
+from .line import Crew
+
+
+class Multiprocess(Collector):
+    """Runs the steps before it in `num_workers` processes. The batches and their order stay exactly the same.
+
+    0 workers means this process, and `auto` one per core that this rank may use. Each worker keeps `prefetch`
+    tasks ahead, also across epochs, and is replaced if it dies. Waiting `warn_after` seconds for a batch logs
+    where the worker is; waiting `timeout` seconds is an error. `start_method` defaults to fork on Linux and to
+    spawn elsewhere. With `backend: ray` the workers are actors, in the cluster at `address` or in a local one.
+    """
+
+    neutral_options = ("*",)
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        num_workers: int | Literal["auto"] = "auto",
+        prefetch: int = 2,
+        start_method: Literal["fork", "forkserver", "spawn"] | None = None,
+        warn_after: float | None = 60,
+        timeout: float | None = None,
+        backend: Literal["local", "ray"] = "local",
+        address: str | None = None,
+    ) -> None:
+        self.num_workers = fair_share_of_cores() if num_workers == "auto" else num_workers
+        require_count("num_workers", self.num_workers, 0)
+        require_count("prefetch", prefetch)
+        require(prefetch <= 64, f"prefetch counts tasks per worker, and can be 64 at most, not {prefetch}.")
+        self.start_method = start_method or ("fork" if sys.platform == "linux" else "spawn")
+        require_choice("start_method", self.start_method, ("fork", "forkserver", "spawn"))
+        require_choice("backend", backend, ("local", "ray"))
+        require(address is None or backend == "ray", "address names a Ray cluster. Set backend: ray as well.")
+        for name, seconds in (("warn_after", warn_after), ("timeout", timeout)):
+            require(seconds is None or seconds > 0, f"{name} must be above 0 seconds, or null for never.")
+        if self.num_workers and backend == "local" and os.name != "posix":
+            log.warning("Worker processes need Linux or macOS. Reading in this process instead.")
+            self.num_workers = 0
+        self.prefetch, self.warn_after, self.timeout = prefetch, warn_after, timeout
+        self.backend, self.address = backend, address
+        self._crew: Crew | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_crew": None}
+
+    def source_cursor(self, cursor: int) -> int:
+        return cursor
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.num_workers and not run.probing:
+            run = replace(run, executor=self._execute)
+        return run.results(self.source, start, rows)
+
+    def _start(self) -> Backend:
+        if self.backend == "ray":
+            from .ray_pool import RayPool
+
+            return RayPool(self.source, self.num_workers, self.address, self.warn_after, self.timeout)
+        from .pool import Pool
+
+        return Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
+
+    def _execute(self, run: Run, reader: ReaderBase, start: int, rows: int) -> Iterator[Outcome]:
+        if self._crew is None or self._crew.owner != os.getpid():
+            self._crew = Crew(self._start())
+        crew, capacity = self._crew, self.num_workers * self.prefetch
+        line = crew.line(run, reader, start, rows)
+        try:
+            while True:
+                line.fill(capacity)
+                if not line.handles:
+                    break
+                # Fresh streams wait for their turn: starting a user's generator early could have side effects.
+                if line.exhausted and reader.indexed and not run.epoch.branches:
+                    crew.work_ahead(run, reader, rows, capacity - len(line.handles) + 1)
+                if run.observer is not None:
+                    run.observer.queued(self, sum(map(crew.backend.ready, line.handles)), capacity)
+                outcome = line.next_outcome()
+                line.fill(capacity)
+                yield outcome
+        except GeneratorExit:
+            line.abandon()
+            raise
+        except BaseException:  # Ctrl-C can leave a message half read, so the next pass gets new workers.
+            crew.backend.close()
+            self._crew = None if self._crew is crew else self._crew
+            raise
+        if line.error is not None:
+            raise line.error
+
+    def close(self) -> None:
+        crew, self._crew = self._crew, None
+        if crew is not None:
+            crew.backend.close()
+        super().close()

@@ -1,0 +1,123 @@
+"""The parent's side of one worker process."""
+
+import contextlib
+import mmap
+import os
+import signal
+import socket
+import time
+import weakref
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..base import ReaderBase
+from ..chunk import Array
+from ..failures import Failure
+from ..job import NO_ORIGIN, TRAIL_ORIGIN, TRAIL_TASK, Task
+from .channel import Channel
+from .loop import serve
+from .memory import Packed, anonymous_file, mapped
+
+_TRAIL_BYTES = 64
+
+
+@dataclass(eq=False)
+class SlotView:
+    """The parent's side of one of a worker's slots."""
+
+    number: int
+    memory: mmap.mmap | None = None
+    reserved: bool = False
+    #: The array that all arrays of the last result are views of. The slot is theirs for as long as it lives.
+    lent: "weakref.ref[Array] | None" = None
+
+    @property
+    def free(self) -> bool:
+        return not self.reserved and (self.lent is None or self.lent() is None)
+
+    def view(self) -> Array:
+        assert self.memory is not None
+        return np.frombuffer(self.memory, np.uint8)
+
+
+@dataclass(eq=False)
+class Order:
+    """A task on its way."""
+
+    serial: int
+    task: Task
+    worker: "WorkerProcess" = field(init=False)
+    slot: SlotView = field(init=False)
+    packed: Packed | None = None
+    cancelled: bool = False
+    #: (origin, step uid) of each time that a worker died on it.
+    deaths: list[tuple[int, int]] = field(default_factory=list)
+
+
+class WorkerProcess:
+    """A process, with a socket and shared memory that no other worker uses: its death can harm no other."""
+
+    def __init__(self, context: Any, reader: ReaderBase, shipment: tuple[Any, int] | None) -> None:
+        self.orders: deque[Order] = deque()
+        self.slots: list[SlotView] = []
+        near, far = socket.socketpair()
+        self.channel = Channel(near)
+        self._stack_file = anonymous_file()
+        trail_file = anonymous_file(_TRAIL_BYTES)
+        description, chain_files = (shipment[0], [shipment[1]]) if shipment else (None, [])
+        self.channel.send(description, [trail_file, self._stack_file, *chain_files])
+        self.trail = memoryview(mapped(trail_file)).cast("q")
+        self.trail[TRAIL_ORIGIN] = NO_ORIGIN
+        self.process = context.Process(target=serve, args=(far, None if shipment else reader), daemon=True)
+        # Ctrl-C waits until the child can ignore it, or else the child would print a traceback too.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self.process.start()
+        finally:
+            far.close()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self.pid: int = self.process.pid
+
+    def give(self, order: Order) -> None:
+        slot = next((slot for slot in self.slots if slot.free), None)
+        if slot is None:
+            self.slots.append(slot := SlotView(len(self.slots)))
+        slot.reserved = True
+        order.worker, order.slot = self, slot
+        self.orders.append(order)
+        # If it has died, the pool notices that when it next waits, and hands the order on.
+        with contextlib.suppress(ConnectionError):
+            self.channel.send((order.serial, slot.number, order.task))
+
+    def collect(self) -> None:
+        """Take one answer. EOFError: the worker is gone."""
+        answer, descriptors = self.channel.receive()
+        if isinstance(answer, Failure):
+            raise answer.exception()
+        order = self.orders.popleft()
+        if descriptors:
+            order.slot.memory = mapped(descriptors[0])
+        order.packed, order.slot.reserved = answer, not order.cancelled
+
+    def stack(self) -> str:
+        """Where the worker is right now. This works even while it holds the GIL."""
+        if not self.trail[TRAIL_TASK]:
+            return "  (It has not begun its task: it is still starting, or it is stopped.)"
+        start = os.fstat(self._stack_file).st_size
+        os.kill(self.pid, signal.SIGUSR1)
+        time.sleep(0.2)
+        return os.pread(self._stack_file, 1 << 16, start).decode(errors="replace").rstrip() or "  (It gives no stack.)"
+
+    def stop(self) -> str:
+        """End the process, whatever it is doing. Returns how it ended."""
+        self.process.kill()
+        self.process.join(5)  # Only a process that hangs in the kernel takes longer, and that must not hang us.
+        code = self.process.exitcode
+        if code is not None:
+            self.process.close()
+        self.channel.socket.close()
+        os.close(self._stack_file)
+        return f"signal {-code}, {signal.strsignal(-code)}" if code is not None and code < 0 else f"exit code {code}"
