@@ -1,0 +1,1 @@
+"""Ready YAML configs. Find them with `importlib.resources.files("feedline.configs")`."""

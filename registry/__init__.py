@@ -1,0 +1,8 @@
+"""From names and YAML files to readers."""
+
+from .config import load_config
+from .conformance import check_reader
+from .main import reader_main
+from .names import register
+
+__all__ = ["check_reader", "load_config", "reader_main", "register"]

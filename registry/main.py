@@ -1,0 +1,63 @@
+"""The entry point: a config and a mode in, a reader out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..readers import ConfigError, ReaderBase, ReaderHolder, Shard
+from ..readers.errors import log, require_choice, suggest
+from ..readers.files.locations import PathName
+from ..readers.randomness import Epoch
+from ..readers.ranks import rank_and_world_size
+from .build import build
+from .config import as_config
+from .keys import SECTIONS, Config
+from .names import import_plugins
+from .plan import plan_section
+
+
+def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder:
+    """Build the reader of a config's TrainReader, EvalReader or TestReader section. `config` is left unchanged."""
+    loaded, name = open_section(config, mode)
+    reader = build(loaded, plan_section(loaded, (name,), loaded[name], mode))
+    if mode == "train":
+        _warn_about_ranks(reader)
+    return hold(loaded, name, reader)
+
+
+def open_section(config: Mapping[str, Any] | PathName, mode: str) -> tuple[Config, str]:
+    """The loaded config, with its plug-ins imported, and the name of the mode's section."""
+    require_choice("mode", mode, SECTIONS)
+    loaded, name = as_config(config), SECTIONS[mode]
+    if loaded.get(name) is None:
+        nearest = suggest(name, loaded.keys() - SECTIONS.values())
+        raise ConfigError(
+            f"{loaded.place(())}mode {mode} needs a section {name}, and there is none. "
+            + (nearest.replace("Did you mean", "Is it misspelt as") if nearest.startswith("Did") else "Add it.")
+        )
+    settings = loaded.get("Global") or {}
+    if not isinstance(settings, Mapping):
+        raise loaded.error(("Global",), f"expected keys such as seed, not {settings!r:.60}.")
+    plugins = settings.get("plugins") or []
+    with loaded.at(("Global", "plugins")):
+        import_plugins(plugins if isinstance(plugins, (list, tuple)) else [plugins])
+    return loaded, name
+
+
+def hold(config: Config, name: str, reader: ReaderBase) -> ReaderHolder:
+    for section in ("Global", name):
+        if (seed := (config.get(section) or {}).get("seed")) is not None:
+            with config.at((section, "seed")):
+                return ReaderHolder(reader, seed)
+    return ReaderHolder(reader)
+
+
+def _warn_about_ranks(reader: ReaderBase) -> None:
+    shards = [step for step in reader.walk() if isinstance(step, Shard)]
+    if not shards and (ranks := rank_and_world_size()[1]) > 1:
+        log.warning("All %d ranks will train on the same samples. Add a `shard` step after `shuffle`.", ranks)
+    sharded = any(shard.num_shards > 1 for shard in shards)
+    if sharded and reader.length(Epoch()) is None and any(step.lossy for step in reader.walk()):
+        log.warning(
+            "Samples are dropped, so the ranks may get unequal numbers of batches, and training would hang. "
+            "Use on_error: replace, or fix the number of steps: `repeat` before `batch`, and `take` after it."
+        )

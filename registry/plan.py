@@ -1,0 +1,150 @@
+"""Checks a reader section, without reading any data, and turns it into a plan for `build`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..readers import DecoratedReader, Generator, Map, Multiprocess
+from .declared import declare
+from .keys import Config
+from .names import is_reader_class, resolve
+from .options import Schema
+from .yaml_file import Key
+
+
+@dataclass
+class Step:
+    key: Key
+    name: str
+    make: Any
+    options: dict[str, Any]
+
+
+@dataclass
+class Plan:
+    source: Step
+    steps: list[Step]
+    #: The arguments for `declare`.
+    declaration: dict[str, Any]
+    on_error: str
+    max_bad_share: float
+    #: For a source that combines others, such as `concat`: the plans of its `readers`.
+    parts: list["Plan"] = field(default_factory=list)
+
+
+def _section_keys(
+    reader_function: Any,
+    decorators: Any = None,
+    num_workers: int | Literal["auto"] | None = None,
+    on_error: Literal["raise", "skip", "replace"] = "raise",
+    max_bad_share: float = 0.5,
+    seed: int = 0,
+    mode: str = "",
+) -> None:
+    """The keys of every section, as a signature."""
+
+
+_SECTION, _DECLARATION = Schema(_section_keys), Schema(declare, skip=1)
+
+
+def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan | None = None) -> Plan:
+    if not isinstance(section, Mapping):
+        raise config.error(key, f"expected keys such as reader_function, not {section!r:.60}.")
+    settings = {name: value for name, value in (config.get("Global") or {}).items() if value is not None}
+    if outer is not None:
+        settings.pop("num_workers", None)
+    values = {**section, "mode": mode, **settings}
+    keys = {name: ("Global", name) if name in settings else (*key, name) for name in values}
+
+    def given(names: Any) -> dict[Key, Any]:
+        return {keys[name]: value for name, value in values.items() if name in names}
+
+    if values.get("reader_function") is None:
+        close = [name for name in section if str(name).startswith("read") and name != "readers"]
+        if close and close != ["reader_function"]:
+            raise config.unknown((*key, close[0]), ["reader_function"])
+        raise config.error(key, "reader_function is missing. Add it; `feedline list` shows the choices.")
+    with config.at(keys["reader_function"]):
+        target = resolve(values["reader_function"], "reader")
+    schema = Schema(target)
+    if is_reader_class(target) and issubclass(target, DecoratedReader) and "readers" not in schema.parameters:
+        raise config.error(keys["reader_function"], "this is a step, not a file reader. List it under decorators.")
+    reserved = {*_SECTION.parameters, *_DECLARATION.parameters}
+    for name in section:
+        if name not in reserved and name not in schema.parameters and not schema.open_ended:
+            raise config.unknown((*key, name), {*schema.parameters, *reserved} - {"mode"})
+    own = {*schema.parameters, *(section.keys() - reserved)}
+    supplied = () if is_reader_class(target) else ("epoch",)
+    options = schema.check(config, key, given(own - set(supplied)), supplied)
+    common = _SECTION.check(config, key, given(_SECTION.parameters))
+    # Global is the trainer's too, so a key there such as `fields` is not taken for a spec.
+    declared = {(*key, name): section[name] for name in section.keys() & _DECLARATION.parameters.keys() - own}
+    plan = Plan(
+        _source(key, _label(values["reader_function"]), target, options),
+        _steps(config, keys.get("decorators", key), common.get("decorators"), mode),
+        _DECLARATION.check(config, key, declared),
+        common.get("on_error", outer.on_error if outer else "raise"),
+        common.get("max_bad_share", outer.max_bad_share if outer else 0.5),
+    )
+    if common.get("num_workers") is not None:
+        _set_workers(plan, keys["num_workers"], common["num_workers"])
+    if "readers" in schema.parameters and is_reader_class(target):
+        nested = section.get("readers")
+        if not isinstance(nested, list) or not nested:
+            raise config.error((*key, "readers"), "expected a list of sections, each with its reader_function.")
+        plan.parts = [plan_section(config, (*key, "readers", at), part, mode, plan) for at, part in enumerate(nested)]
+    return plan
+
+
+def _label(name: Any) -> str:
+    return name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
+
+
+def _source(key: Key, name: str, target: Any, options: dict[str, Any]) -> Step:
+    if inspect.isgeneratorfunction(target):
+        return Step(key, name, Generator, {"function": target, "options": options})
+    return Step(key, name, target, options)
+
+
+def _set_workers(plan: Plan, key: Key, count: Any) -> None:
+    explicit = [step for step in plan.steps if step.make is Multiprocess]
+    if explicit:
+        explicit[-1].options["num_workers"] = count
+    else:
+        plan.steps.append(Step(key, "multiprocess", Multiprocess, {"num_workers": count}))
+
+
+def _steps(config: Config, key: Key, entries: Any, mode: str) -> list[Step]:
+    if entries is not None and not isinstance(entries, (list, tuple)):
+        raise config.error(key, "expected a list of steps. Put '- ' before each.")
+    return [_step(config, (*key, at), entry, mode) for at, entry in enumerate(entries or ())]
+
+
+def _step(config: Config, key: Key, entry: Any, mode: str) -> Step:
+    name, given = entry, None
+    if isinstance(entry, Mapping):
+        if len(entry) != 1:
+            raise config.error(key, f"a step has one name, not {list(entry)}. Indent its options below the name.")
+        [(name, given)] = entry.items()
+        key = (*key, name)
+    with config.at(key):
+        target: Callable[..., Any] = resolve(name, "step")
+    is_step_class = isinstance(target, type) and issubclass(target, DecoratedReader)
+    if is_reader_class(target) and not is_step_class:
+        raise config.error(key, "this is a reader, not a step. Name it in reader_function.")
+    makes_function = isinstance(target, type) and not is_step_class
+    schema = Schema(target, skip=0 if makes_function else 1)
+    if given is not None and not isinstance(given, Mapping):
+        first = next(iter(schema.parameters), None)
+        if first is None:
+            raise config.error(key, f"this step takes no options, so {given!r:.60} means nothing. Remove it.")
+        given = {first: given}
+    options = schema.check(config, key, {(*key, n): value for n, value in (given or {}).items()}, ("mode", "rng"))
+    if "mode" in schema.parameters and schema.hints.get("mode", str) in (str, str | None):
+        options.setdefault("mode", mode)
+    if is_step_class:
+        return Step(key, _label(name), target, options)
+    if makes_function:
+        return Step(key, "map", lambda source: Map(source, target(**options)), {})
+    return Step(key, "map", Map, {"function": target, "options": options})
