@@ -1,0 +1,87 @@
+import json
+
+import numpy as np
+import pytest
+
+from feedline.readers import ConfigError, StateError
+from feedline.registry import reader_main
+from support import numbers, read, streamed_numbers, values
+
+both_sources = pytest.mark.parametrize("source", [numbers, streamed_numbers])
+
+
+def shard(number, count, **options):
+    return {"shard": {"num_shards": count, "shard_id": number, **options}}
+
+
+@both_sources
+@pytest.mark.parametrize(("remainder", "lengths"), [("pad", [3, 3, 3]), ("drop", [2, 2, 2]), ("keep", [3, 2, 2])])
+def test_remainders(source, remainder, lengths):
+    parts = [values(read(source(7, "shuffle", shard(n, 3, remainder=remainder)))) for n in range(3)]
+    assert list(map(len, parts)) == lengths
+    assert len({x for part in parts for x in part}) == min(7, sum(lengths))
+
+
+@both_sources
+def test_training_pads_and_eval_counts_each_sample_once(source):
+    section = source(5, shard(1, 2))["TrainReader"]
+    assert len(read({"TrainReader": section})) == 3
+    assert values(read({"EvalReader": section}, "eval")) == [1, 3]
+
+
+@both_sources
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_mask_flags_padding(source, workers):
+    [batch] = read(source(5, shard(1, 2, mask="valid"), {"batch": 4}, num_workers=workers))
+    assert batch["valid"].tolist() == [True, True, False]
+    assert batch["x"][batch["valid"]].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [("RANK", "WORLD_SIZE"), ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"), ("SLURM_PROCID", "SLURM_NTASKS")],
+)
+def test_launchers_variables(variables, monkeypatch, caplog):
+    monkeypatch.setenv(variables[0], "1")
+    monkeypatch.setenv(variables[1], "3")
+    assert values(read(numbers(6, "shard"))) == [1, 4]
+    assert not caplog.messages
+    read(numbers(6))
+    assert "All 3 ranks will train on the same samples" in caplog.text
+
+
+def test_wrong_shards():
+    with pytest.raises(ConfigError, match="below num_shards"):
+        read(numbers(6, shard(2, 2)))
+    with pytest.raises(ConfigError, match="Give shard_id"):
+        read(numbers(6, {"shard": {"num_shards": 2}}))
+
+
+@both_sources
+def test_resuming_on_other_world_sizes_neither_repeats_nor_loses(source):
+    state, seen = None, []
+    for world_size, steps in ((2, 3), (3, 2), (4, None)):
+        for rank in range(world_size):
+            config = source(101, "shuffle", shard(rank, world_size, mask="valid"), {"batch": 4}, num_workers=rank % 2)
+            with reader_main(config, "train") as reader:
+                if state:
+                    reader.load_state_dict(state)
+                for step, batch in enumerate(reader, 1):
+                    seen.extend(batch["x"][batch["valid"]])
+                    if step == steps:
+                        break
+                saved = json.loads(json.dumps(reader.state_dict()))
+        state = saved
+    assert sorted(seen) == list(range(101))
+    assert len(np.concatenate(values(reader))) == 26
+
+
+def test_a_place_that_only_one_rank_knows_is_refused_elsewhere(caplog):
+    def opened(rank, world_size):
+        return reader_main(numbers(40, shard(rank, world_size), {"batch": 4}, on_error="skip"), "train")
+
+    reader = opened(0, 2)
+    assert "unequal numbers of batches" in caplog.text
+    reader.read_next()
+    with pytest.raises(StateError, match="shard 0 of 2, and this is shard 1 of 2"):
+        opened(1, 2).load_state_dict(reader.state_dict())
