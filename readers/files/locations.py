@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from typing import BinaryIO
 
@@ -10,6 +11,14 @@ from ..errors import ConfigError, require
 PathName = str | os.PathLike[str]
 #: One file, a glob pattern, or a list of them.
 Paths = PathName | Sequence[PathName]
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+def is_url(path: PathName) -> bool:
+    """Whether fsspec opens `path`, as it does `s3://bucket/key`. A URL must stay a str: `Path` would fold its `//`."""
+    return isinstance(path, str) and "://" in path and _URL.match(path) is not None
 
 
 def expand(paths: Paths) -> list[str]:
@@ -38,8 +47,20 @@ def read_range(path: str, start: int, length: int) -> bytes:
 
 
 def read_bytes(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    """A whole file. This runs once per image, so it makes no file object and reads only once."""
+    descriptor = os.open(path, _READ_ONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        data = os.read(descriptor, size + 1)
+        if len(data) == size:
+            return data
+        with open(descriptor, "rb", buffering=0, closefd=False) as rest:  # A pipe, a growing file or a short read.
+            return data + rest.readall()
+    except IsADirectoryError as error:
+        error.filename = path
+        raise
+    finally:
+        os.close(descriptor)
 
 
 def size_and_version(path: str) -> tuple[int, str]:
