@@ -13,12 +13,18 @@ PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
+_SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/=]*=.*")
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 def is_url(path: PathName) -> bool:
     """Whether fsspec opens `path`, as it does `s3://bucket/key`. A URL must stay a str: `Path` would fold its `//`."""
     return isinstance(path, str) and "://" in path and _URL.match(path) is not None
+
+
+def shown(path: PathName) -> str:
+    """A path for messages. A URL loses its user, password and query, which can hold secrets."""
+    return _SECRETS.sub("", path) if isinstance(path, str) and is_url(path) else os.fspath(path)
 
 
 def expand(paths: Paths) -> list[str]:
