@@ -1,43 +1,121 @@
 """Encoded bytes into pixels."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
-import simplejpeg
 
 from ...base import ReaderBase
-from ...chunk import Array, Sample
-from ...errors import DataError, require_choice
+from ...chunk import Absent, Array, Chunk, Sample
+from ...errors import ConfigError, DataError, require, require_choice, require_count
+from ...job import Job
 from ...opencv import cv2
-from ...spec import Field, Spec
-from .base import ImageTransform
+from ...spec import Field, Spec, describe
+from .base import ImageTransform, height_and_width
+from .headers import read_header
+from .jpeg import decode_jpeg, jpeg_header
+from .raster import decode_raster
+
+#: For each EXIF orientation, `cv2.flip`'s code. From 5 on, the image is transposed first.
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 
 
 class DecodeImage(ImageTransform):
-    """Turns an encoded image into a height x width x channels uint8 array. The format is told by content."""
+    """Turns an encoded image into a height x width x channels uint8 array. The format is told by content.
 
-    def __init__(self, source: ReaderBase, color: Literal["rgb", "bgr", "gray"] = "rgb", field: str = "image") -> None:
+    Transparency is blended on `background` (a grey level, or [red, green, blue]), or ignored with `alpha: drop`.
+    `exif` turns the image upright, as viewers do; polygons are not turned, so set it as the labelling tool did.
+    An image that is damaged, cut short or larger than `max_pixels` is a bad sample. With `min_size`, a JPEG is
+    decoded at 1/2, 1/4 or 1/8 scale if it stays that large, and `polygons` that the sample already has follow.
+    """
+
+    neutral_options = ("max_pixels",)
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        color: Literal["rgb", "bgr", "gray"] = "rgb",
+        field: str = "image",
+        alpha: Literal["blend", "drop"] = "blend",
+        background: int | Sequence[int] = 255,
+        exif: bool = True,
+        min_size: int | Sequence[int] | None = None,
+        max_pixels: int = 250_000_000,
+    ) -> None:
         require_choice("color", color, ("rgb", "bgr", "gray"))
+        require_choice("alpha", alpha, ("blend", "drop"))
+        require_count("max_pixels", max_pixels)
+        levels = tuple(background) if isinstance(background, Sequence) else (background,) * 3
+        require(
+            len(levels) == 3 and all(level in range(256) for level in levels),
+            f"background must be a number from 0 to 255, or three of them, not {background!r}.",
+        )
         self.use_field(field)
-        self.color = color
+        self.color, self.exif, self.max_pixels = color, exif, max_pixels
+        self.background = levels if alpha == "blend" else None
+        self.min_size = None if min_size is None else height_and_width(min_size, "min_size")
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, self.field: Field(np.uint8, (None, None, 1 if self.color == "gray" else 3))}
 
     def apply(self, sample: Sample) -> Sample:
-        sample[self.field] = self._decode(bytes(sample[self.field]))
+        sample[self.field], shrink = self._decode(sample[self.field])
+        if shrink > 1 and "polygons" in sample:
+            sample["polygons"] = [np.asarray(points, np.float32) / shrink for points in sample["polygons"]]
         return sample
 
-    def _decode(self, data: bytes) -> Array:
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
+        if self.min_size and "polygons" in chunk.columns:
+            return None
+        encoded, decode = chunk.columns[self.field], self._decode
+        kept, images = job.each(self, chunk, lambda row: decode(encoded[row])[0])
+        return kept.updated({self.field: images})
+
+    def _decode(self, data: Any) -> tuple[Array, int]:
+        """The image, and by how much it was shrunk."""
+        if type(data) is not bytes:
+            data = self._as_bytes(data)
         if data.startswith(b"\xff\xd8"):
-            try:
-                return np.asarray(simplejpeg.decode_jpeg(data, self.color))
-            except ValueError as error:
-                raise DataError(f"the JPEG is damaged ({error}).", "damaged image") from None
-        flag = cv2.IMREAD_GRAYSCALE if self.color == "gray" else cv2.IMREAD_COLOR
-        image: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), flag) if data else None
-        if image is None:
-            raise DataError(f"these {len(data)} bytes are no image, or a damaged one.", "damaged image")
-        if self.color == "gray":
-            return image[..., None]
-        return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if self.color == "rgb" else image  # type: ignore[no-any-return]
+            height, width, orientation, _ = jpeg = jpeg_header(data)
+            if height * width > self.max_pixels:
+                raise self._too_large(height, width)
+            shrink = self._shrink(height, width, orientation) if self.min_size else 1
+            image = decode_jpeg(data, jpeg, self.color, shrink)
+        else:
+            header = read_header(data)
+            if header.height * header.width > self.max_pixels:
+                raise self._too_large(header.height, header.width)
+            image, orientation, shrink = decode_raster(data, header, self.color, self.background), header.orientation, 1
+        return (_upright(image, orientation) if orientation > 1 and self.exif else image), shrink
+
+    def _as_bytes(self, value: Any) -> bytes:
+        is_array = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
+        if is_array or isinstance(value, (bytes, bytearray, memoryview)):
+            return bytes(value)
+        if value is None or isinstance(value, Absent):
+            raise DataError(f"the sample has nothing in the field '{self.field}'.", "missing field")
+        raise ConfigError(
+            f"{self.step_name} needs the bytes of an image file in '{self.field}', not {describe(value)}. "
+            + ("Read the file first." if isinstance(value, str) else "If these are pixels already, remove the step.")
+        )
+
+    def _shrink(self, height: int, width: int, orientation: int) -> int:
+        assert self.min_size
+        least_height, least_width = self.min_size[::-1] if self.exif and orientation > 4 else self.min_size
+        return next((by for by in (8, 4, 2) if height >= by * least_height and width >= by * least_width), 1)
+
+    def _too_large(self, height: int, width: int) -> DataError:
+        return DataError(
+            f"the image is {height} x {width}, which is {height * width:,} pixels, and max_pixels is "
+            f"{self.max_pixels:,}. Raise it, or shrink the image.",
+            "image too large",
+        )
+
+
+def _upright(image: Array, orientation: int) -> Array:
+    channels = image.shape[2]
+    if orientation > 4:
+        image = cv2.transpose(image)
+    if orientation in _FLIPS:
+        image = cv2.flip(image, _FLIPS[orientation])
+    return image.reshape(*image.shape[:2], channels)
