@@ -1,11 +1,13 @@
 """An exception that one row caused, kept as data until the stream reaches that row."""
 
+import contextlib
 import errno
+import importlib
 import pickle
 import sys
 import traceback
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .errors import DataError, ReaderError
 
@@ -65,53 +67,53 @@ class Failure:
 
     def __reduce__(self) -> tuple[Any, ...]:
         trace = self.remote_traceback or "".join(traceback.format_exception(self.error))
-        return _revive, (self.position, _pickles(self.error), self.step, self.origin, trace)
+        return _revive, (self.position, _Likeness.of(self.error), self.step, self.origin, trace)
 
 
-def _pickles(error: BaseException) -> list[bytes]:
-    """Ways to rebuild an error elsewhere, the most faithful first. The last always works."""
-    import dill
-
-    plain = {name: value for name, value in vars(error).items() if isinstance(value, (str, int, float, type(None)))}
-    ways = []
-    try:
-        copy = pickle.loads(whole := pickle.dumps(error))
-        if type(copy) is type(error) and str(copy) == str(error):
-            ways.append(whole)
-    except Exception:
-        pass  # It holds a lock, say, or its __init__ has other arguments: the ways below cope.
-    for kind in type(error).__mro__:
-        if issubclass(kind, BaseException):
-            for dumps in (pickle.dumps, dill.dumps):
-                try:
-                    ways.append(dumps((kind, str(error), plain)))
-                    break
-                except Exception:
-                    continue
-    return ways
+def _revive(position: int, likeness: "_Likeness", step: str, origin: str, trace: str) -> Failure:
+    return Failure(position, likeness.rebuilt(), step, origin, trace)
 
 
-def _revive(position: int, ways: list[bytes], step: str, origin: str, trace: str) -> Failure:
-    for way in ways:
+class _Likeness(NamedTuple):
+    """Enough of an exception to rebuild it in another process, even if it holds a lock or its class is local."""
+
+    pickled: bytes | None
+    #: (module, name) of its class and of that class's bases.
+    lineage: list[tuple[str, str]]
+    message: str
+    attributes: dict[str, Any]
+
+    @classmethod
+    def of(cls, error: BaseException) -> "_Likeness":
         try:
-            error = pickle.loads(way)
-            if isinstance(error, tuple):
-                kind, message, attributes = error
-                error = _local_twin(kind).__new__(_local_twin(kind))
-                error.args = (message,)
-                vars(error).update(attributes)
-                str(error)  # Its __str__ may need something that stayed behind.
-            return Failure(position, error, step, origin, trace)
+            pickled = pickle.dumps(error)
         except Exception:
-            continue
-    raise AssertionError("BaseException itself can always be rebuilt")
+            pickled = None
+        lineage = [(kind.__module__.replace("__mp_main__", "__main__"), kind.__name__) for kind in type(error).__mro__]
+        plain = {name: value for name, value in vars(error).items() if isinstance(value, (str, int, float, type(None)))}
+        return cls(pickled, lineage, str(error), plain)
+
+    def rebuilt(self) -> BaseException:
+        with contextlib.suppress(Exception):
+            error: BaseException = pickle.loads(self.pickled or b"")
+            if str(error) == self.message:  # Not so if __init__ builds the message from other arguments.
+                return error
+        for module, name in self.lineage:
+            with contextlib.suppress(Exception):
+                kind = _exception_class(module, name)
+                error = kind.__new__(kind)
+                error.args = (self.message,)
+                vars(error).update(self.attributes)
+                str(error)  # Its __str__ may need something that stayed behind.
+                return error
+        return Exception(self.message)
 
 
-def _local_twin(kind: type[BaseException]) -> type[BaseException]:
-    """This process's own class for one that came by value, as those defined inside functions do."""
+def _exception_class(module: str, name: str) -> type[BaseException]:
+    """The newest class of that name, since one that was defined inside a function cannot be imported."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module(module)
     classes: list[type[BaseException]] = [BaseException]
     for known in classes:
-        if known is not kind and (known.__module__, known.__name__) == (kind.__module__, kind.__name__):
-            return kind if getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind else known
         classes.extend(known.__subclasses__())
-    return kind
+    return [known for known in classes if (known.__module__, known.__name__) == (module, name)][-1]
