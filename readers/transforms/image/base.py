@@ -1,30 +1,85 @@
 """What the image steps share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...chunk import Array, Sample
-from ...errors import ConfigError, require
+from ...base import ReaderBase
+from ...chunk import Array, Chunk, Sample
+from ...errors import ConfigError, DataError, require
 from ...opencv import load_opencv
+from ...spec import Field, Spec, describe, widest
 from ...transform import Transform
+
+_MOST_COLOR_CHANNELS = 4
 
 
 class ImageTransform(Transform):
-    """A step on one field that holds an image: height x width, or height x width x channels."""
+    """A step on one field that holds an image: height x width, or height x width x channels, or a stack of those."""
 
     random = False
+    #: Whether the step puts the channels first, which no other image step can read.
+    channels_first = False
 
     def use_field(self, field: str) -> None:
         load_opencv()
         self.field, self.needs = field, (field,)
+        for step in self.earlier_steps():
+            require(
+                not step.channels_first,
+                f"{step.step_name} has already put the channels of '{field}' first, but image steps need them last. "
+                "Make it the last image step. normalize does the work of to_tensor too, so use only one of the two.",
+            )
+
+    def earlier_steps(self) -> Iterator["ImageTransform"]:
+        """The image steps on this field, nearest first, back to a step that might have done anything to it."""
+        step: ReaderBase = self.source
+        while len(step.sources) == 1 and (isinstance(step, ImageTransform) or not isinstance(step, Transform)):
+            if isinstance(step, ImageTransform) and step.field == self.field:
+                yield step
+            step = step.sources[0]
 
     def image_of(self, sample: Sample) -> Array:
-        image = sample[self.field]
-        if isinstance(image, bytes):
+        value = sample[self.field]
+        if isinstance(value, bytes) or (isinstance(value, list) and value and isinstance(value[0], bytes)):
             raise ConfigError(f"{self.step_name} got an encoded image. Put decode_image before it.")
-        return np.asarray(image)
+        image = np.asarray(value)
+        if image.dtype.kind not in "biuf":
+            raise ConfigError(f"{self.step_name} needs an image, but the field '{self.field}' is {describe(value)}.")
+        self._check_shape(image.shape)
+        if not image.size:
+            raise DataError(f"the image is empty: its shape is {image.shape}.", "empty image")
+        return image
+
+    def stack_of(self, chunk: Chunk) -> Array | None:
+        """The chunk's images, if they are already one rows x height x width x channels uint8 array."""
+        images = chunk.columns[self.field]
+        if not isinstance(images, np.ndarray) or images.ndim != 4 or images.dtype != np.uint8 or not images.size:
+            return None
+        self._check_shape(images.shape[1:])
+        return images
+
+    def image_field(self, spec: Spec) -> Field:
+        """The spec of what `image_of` returns."""
+        field = spec[self.field]
+        if field.dtype.kind == "O":  # Pillow's images, which show their channels only as arrays.
+            field = widest([describe(self.image_of(sample)) for sample in self.source.probe()] or [field])
+            field = Field(field.dtype, (None, None, *field.shape[2:]))
+        require(field.numeric, f"{self.step_name} needs a decoded image. Put decode_image before it.")
+        self._check_shape(field.shape)
+        return field
+
+    def _check_shape(self, shape: Sequence[int | None]) -> None:
+        if len(shape) < 2:
+            problem = "That is no image. If it is encoded, put decode_image before it."
+        elif len(shape) < 4 and self.batched:
+            problem = "After batch, images need a channel axis. Put this step before batch."
+        elif len(shape) > 2 and (shape[-3] or np.inf) <= _MOST_COLOR_CHANNELS < (shape[-1] or 0):
+            problem = "It needs the channels last. Put it before the step that moves them."
+        else:
+            return
+        raise ConfigError(f"{self.step_name} got the shape {tuple(shape)} in '{self.field}'. {problem}")
 
 
 def height_and_width(size: Any, name: str = "size") -> tuple[int, int]:
@@ -33,3 +88,19 @@ def height_and_width(size: Any, name: str = "size") -> tuple[int, int]:
     valid = len(sides) == 2 and all(isinstance(side, (int, np.integer)) and side > 0 for side in sides)
     require(valid, f"{name} must be [height, width] in whole pixels, not {size!r}.")
     return int(sides[0]), int(sides[1])
+
+
+def finite_numbers(name: str, value: Any) -> list[float]:
+    """Read an option that is one number or a list of them."""
+    array = np.atleast_1d(value)
+    valid = array.ndim == 1 and array.size and array.dtype.kind in "iuf" and np.isfinite(array).all()
+    require(valid, f"{name} must be made of finite numbers, not {value!r}.")
+    return [float(number) for number in array]
+
+
+def interval(name: str, value: Any, least: float = -np.inf, most: float = np.inf) -> tuple[float, float]:
+    """Read an option that is [min, max]."""
+    ends = finite_numbers(name, value)
+    require(len(ends) == 2 and ends[0] <= ends[1], f"{name} must be [min, max], not {value!r}.")
+    require(least <= ends[0] and ends[1] <= most, f"{name} must lie between {least:g} and {most:g}, not {value!r}.")
+    return ends[0], ends[1]

@@ -1,0 +1,58 @@
+"""Mirror images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...base import ReaderBase
+from ...chunk import Array
+from ...errors import require
+from ...opencv import cv2
+from .geometry import IDENTITY, GeometricTransform, Matrix
+
+
+def mirrored(image: Array, vertical: bool) -> tuple[Array, Matrix]:
+    """A copy, since OpenCV and NumPy are both slow on a view that runs backwards."""
+    height, width, channels = image.shape
+    if vertical:
+        return image[::-1].copy(), ((1, 0, 0), (0, -1, height))
+    quick = image.dtype == np.uint8 and channels <= 4
+    flipped = cv2.flip(image, 1).reshape(image.shape) if quick else image[:, ::-1].copy()
+    return flipped, ((-1, 0, width), (0, 1, 0))
+
+
+class _RandomFlip(GeometricTransform):
+    random = True
+    draws = 1
+    vertical: bool
+
+    def __init__(self, source: ReaderBase, prob: float = 0.5, field: str = "image") -> None:
+        self.use_field(field)
+        require(0 <= prob <= 1, f"prob must be from 0 to 1, not {prob}.")
+        self.prob = prob
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        return mirrored(image, self.vertical) if draws[0] < self.prob else (image, IDENTITY)
+
+    def warp_stack(self, images: Array, draws: Array) -> Array:
+        rows = np.flatnonzero(draws[:, 0] < self.prob)
+        if not len(rows):
+            return images
+        chosen, result = images.take(rows, axis=0), images.copy()
+        if self.vertical:
+            result[rows] = chosen[:, ::-1]
+        else:  # One below the other, they are a single tall image.
+            result[rows] = mirrored(chosen.reshape(-1, *images.shape[2:]), False)[0].reshape(chosen.shape)
+        return result
+
+
+class RandomHorizontalFlip(_RandomFlip):
+    """Mirrors an image left to right, with the probability `prob`."""
+
+    vertical = False
+
+
+class RandomVerticalFlip(_RandomFlip):
+    """Mirrors an image top to bottom, with the probability `prob`."""
+
+    vertical = True

@@ -1,0 +1,129 @@
+"""What the steps that move pixels share: polygons move along, and a stack of images is treated as one.
+
+Coordinates are continuous: the pixel in row r and column c covers x from c to c + 1 and y from r to r + 1.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ...chunk import Array, Chunk, Sample
+from ...errors import ConfigError, DataError, require_choice
+from ...job import Job
+from ...opencv import cv2
+from ...spec import Field, Spec
+from .base import ImageTransform
+
+#: ((a, b, c), (d, e, f)) takes the point x, y to a * x + b * y + c, d * x + e * y + f.
+Matrix = Sequence[Sequence[float]] | Array
+Interpolation = Literal["nearest", "bilinear", "bicubic", "area", "lanczos"]
+
+IDENTITY: Matrix = ((1, 0, 0), (0, 1, 0))
+_FLAGS = {
+    "nearest": "INTER_NEAREST_EXACT",
+    "bilinear": "INTER_LINEAR",
+    "bicubic": "INTER_CUBIC",
+    "area": "INTER_AREA",
+    "lanczos": "INTER_LANCZOS4",
+}
+_INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "int16", "float32", "float64")))
+
+
+def move_polygons(polygons: Any, matrix: Matrix) -> Any:
+    """New float32 polygons: a list of (k, 2) arrays for a list, and an array for an array.
+
+    With n matrices, as an (n, 2, 3) array, each polygon becomes (n, k, 2).
+    """
+    try:
+        if isinstance(polygons, np.ndarray) and polygons.dtype != object:
+            return _moved(polygons, np.asarray(matrix, np.float64))
+        return [move_polygons(p if _nested(p) else np.asarray(p, np.float64), matrix) for p in polygons]
+    except DataError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise DataError(f"polygons must be a list of (k, 2) arrays of x, y ({error}).", "bad polygon") from None
+
+
+def _nested(item: Any) -> bool:
+    """Whether this is one sample's polygons within a batch."""
+    return isinstance(item, list) and (not item or np.ndim(item[0]) > 1)
+
+
+def _moved(points: Array, matrix: Array) -> Array:
+    if not points.size and points.shape[-1] != 2:
+        points = points.reshape(0, 2)
+    if points.ndim < 2 or points.shape[-1] != 2:
+        raise ValueError(f"one has the shape {points.shape}")
+    if matrix.ndim == 3:
+        points = points[..., None, :, :]
+    along_x, along_y, offset = (matrix[..., None, :, column] for column in range(3))
+    return np.asarray(points[..., :1] * along_x + points[..., 1:] * along_y + offset, np.float32)
+
+
+class GeometricTransform(ImageTransform):
+    """Subclasses define `warp`, and `output_size` if they change the size."""
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        """One height x width x channels image as it should become, and where that takes each point."""
+        raise NotImplementedError
+
+    def warp_stack(self, images: Array, draws: Array) -> Array | None:
+        """An optional fast path that equals `warp` on each of many uint8 images, each with its own row of draws."""
+        return None
+
+    def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
+        return height, width
+
+    def moves_polygons(self, fields: Mapping[str, Any]) -> bool:
+        """They belong to `image`, so a second step that resizes a mask does not move them again."""
+        return "polygons" in fields and (self.field == "image" or "image" not in fields)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        image = self.image_field(spec)
+        shape, at = image.shape, max(len(image.shape) - 3, 0)
+        resized = (*shape[:at], *self.output_size(shape[at], shape[at + 1]), *shape[at + 2 :])
+        spec = {**spec, self.field: Field(image.dtype, resized)}
+        if self.moves_polygons(spec):
+            spec["polygons"] = Field(np.float32, spec["polygons"].shape, spec["polygons"].lod_level)
+        return spec
+
+    def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
+        sample[self.field], matrix = self._warp_any(self.image_of(sample), draws)
+        if self.moves_polygons(sample):
+            sample["polygons"] = move_polygons(sample["polygons"], matrix)
+        return sample
+
+    def _warp_any(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        if image.ndim > 3:
+            results = [self._warp_any(inner, draws) for inner in image]
+            return np.stack([warped for warped, _ in results]), results[0][1]
+        warped, matrix = self.warp(image if image.ndim == 3 else image[..., None], draws)
+        if warped.ndim == 2:  # OpenCV drops the axis of a single channel.
+            warped = warped[..., None]
+        return warped[..., 0] if image.ndim == 2 and warped.ndim == 3 else warped, matrix
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
+        images = None if self.moves_polygons(chunk.columns) else self.stack_of(chunk)
+        warped = None if images is None else self.warp_stack(images, draws)
+        return None if warped is None else chunk.updated({self.field: warped})
+
+    def interpolable(self, image: Array) -> Array:
+        if image.dtype not in _INTERPOLABLE:
+            raise ConfigError(f"{self.step_name} cannot work on {image.dtype}. Cast the image to uint8 or float32.")
+        return image
+
+    def fill_for(self, image: Array, fill: Sequence[float]) -> Array:
+        """The option `fill` as one pixel of this image."""
+        if len(fill) not in (1, image.shape[-1]):
+            raise ConfigError(f"{self.step_name} has {len(fill)} fill values for {image.shape[-1]} channels.")
+        with np.errstate(invalid="ignore"):
+            pixel = np.array(fill).astype(image.dtype)
+        if image.dtype.kind != "f" and pixel.tolist() != list(fill):
+            raise ConfigError(f"{self.step_name} cannot fill an image of {image.dtype} with {list(fill)}.")
+        return pixel
+
+
+def interpolation_flag(name: str) -> int:
+    require_choice("interpolation", name, _FLAGS)
+    return int(getattr(cv2, _FLAGS[name]))

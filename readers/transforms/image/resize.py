@@ -1,0 +1,100 @@
+"""Images to another size."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...base import ReaderBase
+from ...chunk import Array
+from ...errors import require, require_count
+from ...opencv import cv2
+from .base import height_and_width, interval
+from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
+
+
+class Resize(GeometricTransform):
+    """Scales an image to `size`, which is [height, width].
+
+    One number sets the short side and keeps the proportions, with the long side rounded down. Of the
+    interpolations only `area` smooths an image that it shrinks.
+    """
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        size: int | Sequence[int],
+        interpolation: Interpolation = "bilinear",
+        field: str = "image",
+    ) -> None:
+        self.use_field(field)
+        self.size_wanted, self.keeps_proportions = height_and_width(size), np.ndim(size) == 0
+        self.flag = interpolation_flag(interpolation)
+
+    def _target(self, height: int, width: int) -> tuple[int, int]:
+        if not self.keeps_proportions:
+            return self.size_wanted
+        side, short = self.size_wanted[0], min(height, width)
+        return side * height // short, side * width // short
+
+    def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
+        if height and width:
+            return self._target(height, width)
+        return (None, None) if self.keeps_proportions else self.size_wanted
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        height, width = self._target(*image.shape[:2])
+        matrix = (width / image.shape[1], 0, 0), (0, height / image.shape[0], 0)
+        return cv2.resize(self.interpolable(image), (width, height), interpolation=self.flag), matrix
+
+
+class RandomResizedCrop(GeometricTransform):
+    """Cuts out a random part of an image and scales it to `size`: [height, width], or one number for a square.
+
+    The part's share of the area is uniform in `scale`, and its width over its height is log-uniform in `ratio`.
+    If `max_attempts` such parts do not fit, it takes the centre, with the proportions brought within `ratio`.
+    """
+
+    random = True
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Interpolation = "bilinear",
+        max_attempts: int = 10,
+        field: str = "image",
+    ) -> None:
+        self.use_field(field)
+        self.height, self.width = height_and_width(size)
+        self.scale, self.ratio = interval("scale", scale, 0), interval("ratio", ratio, 0)
+        require(self.ratio[0] > 0, f"ratio must be above 0, not {ratio!r}.")
+        require(self.scale[1] > 0 and self.scale[0] <= 1, f"scale is a share of the area, so it cannot be {scale!r}.")
+        require_count("max_attempts", max_attempts)
+        self.flag = interpolation_flag(interpolation)
+        self.draws = 2 + 2 * max_attempts
+
+    def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
+        return self.height, self.width
+
+    def _part(self, height: int, width: int, draws: Sequence[float]) -> tuple[int, int, int, int]:
+        """Top, left, rows and columns."""
+        (least, most), (narrowest, widest) = self.scale, self.ratio
+        for at in range(2, self.draws, 2):
+            area = height * width * (least + (most - least) * draws[at])
+            ratio = narrowest * (widest / narrowest) ** draws[at + 1]
+            rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < rows <= height and 0 < columns <= width:
+                return int(draws[0] * (height - rows + 1)), int(draws[1] * (width - columns + 1)), rows, columns
+        rows = max(1, min(height, round(width / narrowest)))
+        columns = max(1, min(width, round(height * widest)))
+        return (height - rows) // 2, (width - columns) // 2, rows, columns
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        top, left, rows, columns = self._part(image.shape[0], image.shape[1], draws)
+        part = self.interpolable(image)[top : top + rows, left : left + columns]
+        across, down = self.width / columns, self.height / rows
+        matrix = (across, 0, -left * across), (0, down, -top * down)
+        return cv2.resize(part, (self.width, self.height), interpolation=self.flag), matrix
