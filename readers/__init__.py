@@ -7,6 +7,7 @@ from .decorators.stream import StreamDecorator
 from .errors import ConfigError, DataError, ReaderError, StateError, WorkerError
 from .file_reader import FileReader
 from .files import *  # noqa: F403
+from .files.torch_dataset import TorchDataset
 from .holder import ReaderHolder
 from .spec import Field
 from .transform import Transform
@@ -27,6 +28,7 @@ __all__ = [
     "ReaderHolder",
     "StateError",
     "StreamDecorator",
+    "TorchDataset",
     "Transform",
     "WorkerError",
 ]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .errors import DataError, log
 
@@ -45,6 +45,8 @@ class Report:
     screenings: list[Screening] = field(default_factory=list)
     notes: dict[str, int] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
+    #: What steps have to tell an Observer: any values that pickle.
+    findings: list[Any] = field(default_factory=list)
 
 
 class Tally:
