@@ -37,6 +37,8 @@ class ReaderBase:
     neutral_options: tuple[str, ...] = ()
     #: How many rows `Job.gather` loads at once. It adapts this to their size.
     piece_rows = 4
+    #: For an endless repeat: the number of tickets in one pass.
+    pass_rows = 0
 
     uid: int
     arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -75,6 +77,11 @@ class ReaderBase:
         return False
 
     @property
+    def endless(self) -> bool:
+        """Whether an epoch never ends."""
+        return False
+
+    @property
     def spec(self) -> Spec:
         """Each field's dtype, shape and nesting."""
         return self._probed_spec
@@ -85,7 +92,7 @@ class ReaderBase:
 
     def length(self, epoch: Epoch) -> int | None:
         """The number of rows that an epoch delivers, if that is known in advance."""
-        return self.size(epoch) if self.indexed and not self.lossy else None
+        return self.size(epoch) if self.indexed and not (self.lossy or self.endless) else None
 
     def fingerprint(self) -> Any:
         """A small JSON value that changes when the data behind this step does, but not when the data moves."""
@@ -126,10 +133,10 @@ class ReaderBase:
     @property
     def step_name(self) -> str:
         """What messages call this step. The registry gives it the name that the config used."""
-        return str(vars(self).get("_label", type(self).__name__))
+        return str(vars(self).get("_config_label", type(self).__name__))
 
     def named(self: ReaderT, label: str) -> ReaderT:
-        vars(self)["_label"] = label
+        vars(self)["_config_label"] = label
         return self
 
     @property
@@ -235,6 +242,10 @@ class DecoratedReader(ReaderBase):
     @property
     def batched(self) -> bool:
         return self.source.batched
+
+    @property
+    def endless(self) -> bool:
+        return self.source.endless
 
     @property
     def spec(self) -> Spec:

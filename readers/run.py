@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from .chunk import Chunk
+from .errors import DataError
 from .job import Outcome, Task, Workplace
 from .randomness import Epoch
 from .tally import Report, Tally
 
 if TYPE_CHECKING:
     from .base import ReaderBase
+
+_LONG_DROUGHT = 10_000
 
 #: Does the tasks for a reader's tickets, and yields their outcomes in order: (run, reader, start, rows).
 Executor = Callable[["Run", "ReaderBase", int, int], Iterator[Outcome]]
@@ -61,6 +64,7 @@ class Run:
         if not reader.deferred:
             yield from reader.tickets(self, start, rows)
             return
+        barren = 0
         for chunk, failure, report, _ in self.executor(self, reader, start, rows):
             if self.observer is not None:
                 self.observer.reported(report)
@@ -71,3 +75,10 @@ class Run:
                 yield chunk
             if failure is not None:
                 raise failure.exception()
+            barren = 0 if len(chunk) else barren + rows
+            if barren > _LONG_DROUGHT and reader.endless and barren > 2 * sum(s.pass_rows for s in reader.walk()):
+                raise DataError(
+                    "Every sample of a whole pass was dropped, so the endless repeat would never deliver. "
+                    "Check the filter and the data.",
+                    "empty epoch",
+                )

@@ -58,13 +58,16 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         if shard is None:
             return Epoch(seed, number), cursor
         saved = state["shard"]
-        if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or saved["used"] is not None):
+        in_step = saved["used"] is not None or (
+            reader.length(Epoch()) is not None and not any(step.lossy for step in reader.walk())
+        )
+        if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
             return Epoch(seed, number, shard_offset=int(saved["offset"])), cursor
         if saved["used"] is None:
             raise StateError(
                 f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "
                 f"{shard.shard_id} of {shard.num_shards}. In this chain each rank has a place of its own, because "
-                "samples are dropped or reordered after `shard`. Give each rank the state that it saved, or use "
+                "samples are dropped, repeated or reordered after `shard`. Give each rank the state that it saved, or use "
                 "one from the end of an epoch."
             )
         return Epoch(seed, number, shard_offset=int(saved["used"])), 0

@@ -27,7 +27,7 @@ def build(config: Config, plan: Plan) -> ReaderBase:
             reader = _guarded(config, plan, reader)
         with config.at(step.key):
             reader = step.make(reader, **step.options).named(step.name)
-    return _guarded(config, plan, reader)
+    return reader if plan.inherits_on_error and reader.indexed else _guarded(config, plan, reader)
 
 
 def _guarded(config: Config, plan: Plan, reader: ReaderBase) -> ReaderBase:

@@ -7,6 +7,8 @@ from ..readers import DecoratedReader, Transform
 from .names import is_reader_class, resolve
 from .options import Schema
 
+KINDS = ("file readers", "decorators", "transforms", "functions")
+
 
 class Entry(NamedTuple):
     name: str

@@ -29,6 +29,8 @@ class Plan:
     declaration: dict[str, Any]
     on_error: str
     max_bad_share: float
+    #: Whether `on_error` is only that of the section around this one, whose own guard then covers it.
+    inherits_on_error: bool
     #: For a source that combines others, such as `concat`: the plans of its `readers`.
     parts: list["Plan"] = field(default_factory=list)
 
@@ -86,6 +88,7 @@ def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan 
         _DECLARATION.check(config, key, declared),
         common.get("on_error", outer.on_error if outer else "raise"),
         common.get("max_bad_share", outer.max_bad_share if outer else 0.5),
+        outer is not None and ("on_error" in settings or "on_error" not in common),
     )
     if common.get("num_workers") is not None:
         _set_workers(plan, keys["num_workers"], common["num_workers"])

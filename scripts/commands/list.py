@@ -5,7 +5,7 @@ import inspect
 import textwrap
 
 from ...readers import ConfigError
-from ...registry.catalogue import entry
+from ...registry.catalogue import KINDS, entry
 from ...registry.keys import SECTIONS
 from ...registry.main import open_section
 from ...registry.names import known_names
@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
             if options.names:
                 raise
             print(f"{name}: {error}")
-    for kind in ("file readers", "decorators", "transforms", "functions"):
+    for kind in KINDS:
         for at, found in enumerate(found for found in entries if found.kind == kind):
             print(f"{kind.upper()}\n" if not at else "", end="")
             print(
