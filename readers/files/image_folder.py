@@ -1,53 +1,76 @@
 """Folders of image files."""
 
 import os
+import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..chunk import Sample
-from ..errors import DataError, require
+from ..chunk import Array, Sample
+from ..errors import DataError, log, require
 from ..file_reader import FileReader
 from ..spec import Field, Spec
-from .locations import PathName, expand, read_bytes
+from ..textfile import as_utf8
+from .locations import PathName, expand, is_url, read_bytes, shown
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (
+    ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",
+    ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
+)  # fmt: skip
+#: Images that cannot be decoded. Passing them over in silence would lose samples.
+_OTHER_IMAGE_SUFFIXES = (
+    ".cr2",
+    ".dcm",
+    ".dng",
+    ".exr",
+    ".hdr",
+    ".heic",
+    ".heif",
+    ".jxl",
+    ".nef",
+    ".psd",
+    ".svg",
+    ".tga",
+)
+_SYSTEM_FOLDERS = {"$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "__pycache__", "lost+found"}
 
 
 class ImageFolder(FileReader):
     """The images in a folder, in sorted order. Yields `image`, the file's bytes, and `path`.
 
     If they lie in subfolders, those are the classes, and `label` is the number of the class. `classes` fixes the
-    numbering, so that splits agree: a list of names, or the folder whose subfolders they are. `labels: false`
-    reads every image below `path` without a label. Hidden entries and other kinds of file are passed over.
+    numbering, so that splits agree: a list of names, a file with one on each line, or the folder whose subfolders
+    they are. `labels: false` reads every image below `path` without a label. Hidden entries and other kinds of
+    file are passed over.
     """
 
     random = False
     neutral_options = ("path", "classes")
 
     def __init__(
-        self, path: PathName, classes: PathName | Sequence[str] | None = None, labels: bool | None = None
+        self, path: PathName, classes: PathName | Sequence[str | int] | None = None, labels: bool | None = None
     ) -> None:
+        require(not is_url(path), f"{shown(path)}: image_folder reads local folders. For URLs, use label_list.")
         self.root, *others = expand(path)
-        require(not others, f"{path} matches several folders, and image_folder reads one.")
+        require(not others, f"{path} matches several entries, and image_folder reads one folder or one file.")
         if os.path.isdir(self.root):
-            entries = list(_images(self.root, "", set()))
+            entries = _images(self.root)
         else:
             self.root, name = os.path.split(self.root)
             entries = [name]
         require(entries, f"{path}: no images here. Their names must end in one of {', '.join(IMAGE_SUFFIXES)}.")
-        folders = [entry.partition("/")[0] if "/" in entry else "" for entry in entries]
+        folders = [_class_name(entry.partition("/")[0]) if "/" in entry else "" for entry in entries]
         self.classes: list[str] = []
-        self.labels = None
-        if labels or (labels is None and any(folders)):
+        self.labels: Array | None = None
+        if labels or (labels is None and (any(folders) or classes is not None)):
             require(
                 all(folders),
                 f"{path}: {entries[folders.index('')] if '' in folders else ''!r} is in no class folder. "
                 "Move it into one, or set labels: false.",
             )
-            self.classes = _class_names(classes) if classes is not None else sorted(set(folders))
+            self.classes = _class_names(classes) if classes is not None else _classes_in(self.root)
             numbers = {name: number for number, name in enumerate(self.classes)}
             strangers = sorted(set(folders) - numbers.keys())
             require(not strangers, f"{path}: the folders {strangers} are not among `classes`. Add them there.")
@@ -83,22 +106,58 @@ class ImageFolder(FileReader):
             return {"image": image, "path": path}
         return {"image": image, "label": self.labels.item(index), "path": path}
 
+    def read_field(self, name: str) -> Array | None:
+        """Every sample's `label`, without opening an image."""
+        return self.labels if name == "label" else None
 
-def _images(root: str, prefix: str, above: set[str]) -> Iterator[str]:
+
+def _visible(folder: str) -> list["os.DirEntry[str]"]:
+    entries = (e for e in os.scandir(folder) if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS)
+    return sorted(entries, key=lambda entry: entry.name)
+
+
+def _files(root: str, prefix: str = "", above: frozenset[str] = frozenset()) -> Iterator[str]:
     folder = os.path.realpath(os.path.join(root, prefix))
     if folder in above:  # A link back up.
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
+    for entry in _visible(folder):
         if entry.is_dir():
-            yield from _images(root, f"{prefix}{entry.name}/", above | {folder})
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            yield from _files(root, f"{prefix}{entry.name}/", above | {folder})
+        else:
             yield prefix + entry.name
 
 
-def _class_names(classes: PathName | Sequence[str]) -> list[str]:
+def _images(root: str) -> list[str]:
+    files = list(_files(root))
+    if unread := [name for name in files if name.lower().endswith(_OTHER_IMAGE_SUFFIXES)]:
+        log.warning(
+            "%s: %d images such as %r are passed over. Convert them to JPEG or PNG.", root, len(unread), unread[0]
+        )
+    return [name for name in files if name.lower().endswith(IMAGE_SUFFIXES)]
+
+
+def _class_name(name: str) -> str:
+    """One name for a class, whichever way a file system stores its accents."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _classes_in(root: str) -> list[str]:
+    above, names = frozenset([os.path.realpath(root)]), set()
+    for folder in (entry.name for entry in _visible(root) if entry.is_dir()):
+        if any(name.lower().endswith(IMAGE_SUFFIXES) for name in _files(root, f"{folder}/", above)):
+            names.add(_class_name(folder))
+        else:
+            log.warning("%s: %r has no images, so it gets no class number. If it should, set `classes`.", root, folder)
+    return sorted(names)
+
+
+def _class_names(classes: PathName | Sequence[str | int]) -> list[str]:
     if isinstance(classes, (str, os.PathLike)):
-        return ImageFolder(classes, labels=True).classes
-    require(len(set(classes)) == len(classes), "classes names a class twice.")
-    return list(classes)
+        [path, *_] = expand(classes)
+        if os.path.isdir(path):
+            return _classes_in(path)
+        lines = as_utf8(read_bytes(path), shown(path), advice="Remove them,").decode().split("\n")
+        classes = [line.strip() for line in lines if line.strip()]
+    names = [_class_name(str(name)) for name in classes]
+    require(len(set(names)) == len(names), "classes names a class twice.")
+    return names

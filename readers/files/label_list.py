@@ -1,32 +1,45 @@
 """Text files with a line for each image: its path, a tab, and its label."""
 
 import bisect
+import csv
+import errno
 import itertools
 import os
+import re
+import unicodedata
 import zlib
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 
-from ..chunk import Sample
-from ..errors import ConfigError, DataError, require, require_choice
+from ..chunk import Column, Sample
+from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
+from ..job import TRAIL_ORIGIN, Job, note
+from ..randomness import Indices
 from ..spec import Field, Spec
-from ..textfile import as_utf8
-from .locations import PathName, Paths, expand, read_bytes
+from .lines import Lines
+from .locations import PathName, Paths, expand, is_url, read_bytes, shown
 
-_SCAN_BYTES = 1 << 24
+_CLASS_NUMBER = re.compile(r"\s*[+-]?\d{1,18}\s*")
+_NO_FILE = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
+_OTHER_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+#: How far into a file a bad line is suspected of being a title or a header.
+_HEADER_LINES = 3
 
 
 class LabelList(FileReader):
     """Lines of `path<TAB>label` in one file or several. Yields `image`, the file's bytes, and `label`.
 
     Image paths start at `root`, by default the working directory. `label_type: int` reads class numbers.
-    `with_path` adds the field `path`. Blank lines are passed over, and columns after the second are ignored.
+    `with_path` adds the field `path`. Blank lines, the first `skip_lines` of each file and columns after a second
+    tab are passed over. Labels are taken as written, unless `strip` removes the spaces around them, or `quoted`
+    reads the lines as a spreadsheet saves them. A line of more than `max_line_bytes` is an error.
     """
 
     random = False
-    neutral_options = ("path", "root", "encoding")
+    neutral_options = ("path", "root", "encoding", "max_line_bytes")
 
     def __init__(
         self,
@@ -36,12 +49,20 @@ class LabelList(FileReader):
         encoding: str = "utf-8",
         label_type: Literal["str", "int"] = "str",
         with_path: bool = False,
+        skip_lines: int = 0,
+        strip: bool = False,
+        quoted: bool = False,
+        max_line_bytes: int = 16 << 20,
     ) -> None:
         require(delimiter, "delimiter cannot be empty.")
+        require(not quoted or len(delimiter) == 1, "With quoted: true, delimiter must be one character.")
         require_choice("label_type", label_type, ("str", "int"))
+        require_count("skip_lines", skip_lines, 0)
+        require_count("max_line_bytes", max_line_bytes)
         self.root = os.path.expanduser(root)
-        self.delimiter, self.label_type, self.with_path = delimiter, label_type, with_path
-        self.lists = [_Lines(name, encoding) for name in expand(path)]
+        self.delimiter = "\t" if delimiter == r"\t" else delimiter  # YAML reads escapes in double quotes only.
+        self.label_type, self.with_path, self.strip, self.quoted = label_type, with_path, strip, quoted
+        self.lists = [Lines(name, encoding, skip_lines, max_line_bytes) for name in expand(path)]
         self.ends = list(itertools.accumulate(map(len, self.lists)))
         if not len(self):
             raise DataError(f"{self.lists[0].name}: the label list has no lines. Add some: path, tab, label.")
@@ -54,11 +75,15 @@ class LabelList(FileReader):
         return {**spec, "path": Field(str)} if self.with_path else spec
 
     def fingerprint(self) -> Any:
-        return f"{zlib.crc32(repr([zlib.crc32(lines.text.data) for lines in self.lists]).encode()):08x}"
+        return f"{zlib.crc32(repr([lines.checksum() for lines in self.lists]).encode()):08x}"
 
-    def _locate(self, index: int) -> tuple["_Lines", int]:
+    def _locate(self, index: int) -> tuple[Lines, int]:
         which = bisect.bisect_right(self.ends, index)
         return self.lists[which], index - (self.ends[which - 1] if which else 0)
+
+    def _line(self, index: int) -> str:
+        lines, row = self._locate(index)
+        return lines[row]
 
     def origin(self, index: int) -> str:
         lines, row = self._locate(index)
@@ -66,66 +91,118 @@ class LabelList(FileReader):
 
     def read(self, index: int) -> Sample:
         lines, row = self._locate(index)
-        line = lines[row]
-        entry, found, label = line.partition(self.delimiter)
-        if not found:
-            name = "tab" if self.delimiter == "\t" else repr(self.delimiter)
-            advice = (
-                'If spaces separate them, set delimiter: " ".' if " " in line else "Correct the line, or set delimiter."
-            )
-            raise DataError(f"no {name} between path and label in {line[:200]!r}. {advice}", "no delimiter")
-        if self.delimiter == "\t":
-            label = label.partition("\t")[0]
-        path = os.path.join(self.root, entry)
         try:
-            image = read_bytes(path)
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            raise DataError(
-                f"no image file at {path!r} (root {self.root!r}, entry {entry!r}). Correct the line or `root`.",
-                "missing file",
-            ) from None
-        sample: Sample = {"image": image, "label": _class_number(label) if self.label_type == "int" else label}
-        if self.with_path:
-            sample["path"] = path
-        return sample
+            entry, text, remark = self._split(lines[row])
+            label = self._converted(text)
+            path, image = self._image(entry)
+        except DataError as error:
+            if row < _HEADER_LINES:
+                error.args = (f"{error} If it is a title or header, set skip_lines: {lines.line_number(row)}.",)
+            raise
+        if remark:
+            note(remark)
+        return {"image": image, "label": label, "path": path} if self.with_path else {"image": image, "label": label}
 
+    def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
+        """For lines that need no mending and no remark, with images on a local disk."""
+        if type(self).read is not LabelList.read or is_url(self.root):
+            return None
+        line_at = self.lists[0].__getitem__ if len(self.lists) == 1 else self._line
+        entries, labels, remarks = zip(*map(self._split, map(line_at, indices.tolist())), strict=True)
+        if any(remarks) or re.search(r"^[/\\]|:", "\n".join(entries), re.MULTILINE):
+            return None
+        folder, trail = os.path.join(self.root, ""), job.place.trail
+        paths, images = [folder + entry for entry in entries], []
+        for path, origin in zip(paths, self.origin_codes(indices).tolist(), strict=True):
+            trail[TRAIL_ORIGIN] = origin  # So that a stalled read is named.
+            images.append(read_bytes(path))
+        columns: dict[str, Column] = {"image": images, "label": list(map(self._converted, labels))}
+        return {**columns, "path": paths} if self.with_path else columns
 
-def _class_number(label: str) -> int:
-    try:
-        return int(label)
-    except ValueError:
-        raise DataError(f"the label {label!r} is no whole number, as label_type: int expects.", "bad label") from None
+    def read_field(self, name: str) -> list[Any] | None:
+        """Every sample's `label`, without opening an image. A line that cannot be parsed gives None."""
+        return list(map(self._label_or_none, range(len(self)))) if name == "label" else None
 
-
-class _Lines:
-    """A file's non-blank lines, packed into two arrays that workers share untouched."""
-
-    def __init__(self, name: str, encoding: str) -> None:
-        self.name = name
+    def _label_or_none(self, index: int) -> str | int | None:
         try:
-            data = as_utf8(read_bytes(name), name, encoding)
-        except OSError as error:
-            raise ConfigError(f"{name}: cannot read the label list ({error.strerror}).") from None
-        self.text = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
-        self.line_ends = np.concatenate(
-            [
-                np.flatnonzero(self.text[at : at + _SCAN_BYTES] == 10) + at
-                for at in range(0, len(self.text), _SCAN_BYTES)
-            ]
+            return self._converted(self._split(self._line(index))[1])
+        except DataError:
+            return None
+
+    def _converted(self, text: str) -> str | int:
+        if self.label_type == "str":
+            return text
+        if not _CLASS_NUMBER.fullmatch(text):
+            raise DataError(f"the label {text[:200]!r} is no whole number, as label_type: int expects.", "bad label")
+        return int(text)
+
+    def _split(self, line: str) -> tuple[str, str, str]:
+        """A line's entry and label, and a remark if they may not be what its writer meant."""
+        delimiter, remark = self.delimiter, ""
+        if delimiter == " ":
+            # Paths and labels may hold spaces, so a tab is the surer sign. A run of spaces counts as one.
+            delimiter, line = ("\t", line) if "\t" in line.strip() else (" ", re.sub(" +", " ", line.lstrip(), count=1))
+        columns = _unquoted(line, delimiter) if self.quoted else line.split(delimiter, -1 if delimiter == "\t" else 1)
+        if len(columns) < 2:
+            raise _no_delimiter(line, delimiter)
+        label = columns[1]
+        if len(columns) > 2 and "".join(columns[2:]).strip():
+            if not label.strip():
+                raise DataError(f"the label's column is empty in {line[:200]!r}. Use one delimiter.", "empty column")
+            remark = "columns after the label ignored"
+        if label != label.strip():
+            if self.strip or self.label_type == "int":
+                label = label.strip()
+            else:
+                remark = "spaces around a label kept (strip: true removes them)"
+        if not self.quoted and label[:1] == '"' == label[-1]:
+            remark = "quotes around a label kept (quoted: true removes them)"
+        return columns[0], label, remark
+
+    def _image(self, entry: str) -> tuple[str, bytes]:
+        for spelling in _spellings(entry):
+            path = self._joined(spelling)
+            try:
+                return path, read_bytes(path)
+            except (*_NO_FILE, UnicodeEncodeError):
+                continue
+            except OSError as error:
+                if error.errno != errno.ENAMETOOLONG:
+                    raise
+        advice = "Set quoted: true." if entry.startswith('"') else "Correct the line or `root`."
+        raise DataError(
+            f"no image file at {shown(self._joined(entry))[:500]!r} (root {shown(self.root)!r}, "
+            f"entry {shown(entry)[:200]!r}). {advice}",
+            "missing file",
         )
-        starts = np.concatenate([[0], self.line_ends[:-1] + 1])
-        keep = starts < self.line_ends
-        for line in np.flatnonzero(keep & (self.text[starts] <= 32)).tolist():
-            keep[line] = bool(data[starts[line] : self.line_ends[line]].strip())
-        self.kept = None if keep.all() else np.flatnonzero(keep)
 
-    def __len__(self) -> int:
-        return len(self.line_ends if self.kept is None else self.kept)
+    def _joined(self, entry: str) -> str:
+        return entry if is_url(entry) else os.path.join(self.root, entry)
 
-    def line_number(self, row: int) -> int:
-        return 1 + (row if self.kept is None else int(self.kept[row]))
 
-    def __getitem__(self, row: int) -> str:
-        line = self.line_number(row) - 1
-        start = self.line_ends.item(line - 1) + 1 if line else 0
-        return str(self.text.data[start : self.line_ends.item(line)], "utf-8")
+def _spellings(entry: str) -> Iterator[str]:
+    """The entry as written, and then as other systems and editors would have meant it."""
+    yield entry
+    tidy = entry.lstrip("\ufeff").strip().replace("\\", "/")  # Joining files leaves their marks in the middle.
+    names = [tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy), tidy.lstrip("/")]
+    # The names on disk are UTF-8, even where the locale says otherwise.
+    yield from (name for name in dict.fromkeys(names + [os.fsdecode(n.encode()) for n in names]) if name != entry)
+
+
+def _unquoted(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, strict=True))
+    except csv.Error as error:
+        raise DataError(
+            f"cannot undo the quotes in {line[:200]!r} ({error}). Correct the line.", "bad quotes"
+        ) from None
+
+
+def _no_delimiter(line: str, delimiter: str) -> DataError:
+    other = next((found[0] for found in re.finditer(r"[\t;,| ]", line.strip()) if found[0] != delimiter), None)
+    advice = "Correct the line, or set delimiter."
+    if other:
+        written = r"\t" if other == "\t" else other
+        advice = f'If {_OTHER_DELIMITERS[other]} separate them, set delimiter: "{written}".'
+    name = "tab" if delimiter == "\t" else repr(delimiter)
+    return DataError(f"no {name} between path and label in {line[:200]!r}. {advice}", "no delimiter")

@@ -2,11 +2,12 @@
 
 import os
 import string
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from ...errors import DataError, log, require, require_choice
-from ...files.locations import PathName, expand, read_bytes
+from ...errors import ConfigError, DataError, log, require, require_choice
+from ...files.locations import PathName, expand, read_bytes, shown
 from ...textfile import as_utf8
 
 ALPHABETS = {
@@ -15,6 +16,8 @@ ALPHABETS = {
     "en_cased": string.digits + string.ascii_letters,
     "en_sensitive": string.digits + string.ascii_letters + string.punctuation,
 }
+UNICODE_FORMS: tuple[Literal["NFC", "NFD", "NFKC"], ...] = ("NFC", "NFD", "NFKC")
+_MOST_WARNINGS = 10
 
 
 class TextCodec:
@@ -41,9 +44,21 @@ class TextCodec:
         except KeyError as error:
             raise DataError(
                 f"the label {text!r} has the character {error.args[0]!r} (U+{ord(error.args[0]):04X}), which the "
-                "alphabet lacks. Add it, or set encode_text's unknown: drop (or lowercase: true, or use_space: true).",
+                f"alphabet lacks. {self._advice(text, error.args[0])}",
                 "unknown character",
             ) from None
+
+    def _advice(self, text: str, character: str) -> str:
+        if character == " ":
+            return "Set encode_text's use_space: true" + (
+                ", or the reader's strip: true." if text != text.strip() else "."
+            )
+        if character.lower() in self.ids:
+            return "Add it, or set encode_text's lowercase: true."
+        for form in UNICODE_FORMS:
+            if self.ids.keys() >= set(unicodedata.normalize(form, text)):
+                return f"The alphabet has it in another Unicode form: set encode_text's unicode_form: {form}."
+        return "Add it, or set encode_text's unknown: drop."
 
     def decode(self, ids: Iterable[int], merge_repeats: bool = False) -> str:
         """The text of a label, up to its end mark. For the frames of a CTC model's output, set `merge_repeats`."""
@@ -61,16 +76,34 @@ class TextCodec:
 
 def read_dictionary(path: PathName, encoding: str = "utf-8") -> str:
     """The characters of a file with one on each line. Only line ends are removed: a line may hold a space."""
-    name = expand(os.fspath(path))[0]
-    lines = as_utf8(read_bytes(name), name, encoding).decode().split("\n")
+    found, *others = expand(os.fspath(path))
+    name = shown(found)
+    require(not others, f"{shown(path)} matches several files, and a dictionary is one.")
+    try:
+        data = read_bytes(found)
+    except (IsADirectoryError, PermissionError) as error:
+        raise ConfigError(f"{name}: cannot read the dictionary ({error.strerror}).") from None
+    lines = as_utf8(data, name, encoding).decode().rstrip("\n").split("\n")
+    require(any(lines), f"{name}: the dictionary is empty. Put one character on each line.")
+    oddities = list(_oddities(lines))
+    for number, oddity in oddities[:_MOST_WARNINGS]:
+        log.warning("%s:%d: %s.", name, number, oddity)
+    if len(oddities) > _MOST_WARNINGS:
+        log.warning("%s: %d more oddities follow.", name, len(oddities) - _MOST_WARNINGS)
+    return "".join(lines)
+
+
+def _oddities(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Nothing is mended, because a trained model depends on the ids."""
     seen: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
-        if len(line) > 1:
-            log.warning("%s:%d: %r is %d characters, and each gets an id.", name, number, line[:20], len(line))
-        for character in line:
-            if character in seen:
-                log.warning(
-                    "%s:%d: %r repeats line %d; the later id is used.", name, number, character, seen[character]
-                )
-            seen[character] = number
-    return "".join(lines)
+        if not line:
+            yield number, "the line is empty and gets no id; if it held a space, an editor may have removed that"
+        elif len(line) > 1:
+            codes = " ".join(f"U+{ord(character):04X}" for character in line[:4]) + " ..." * (len(line) > 4)
+            yield number, f"{line[:20]!r} is {len(line)} characters ({codes}), and each gets an id"
+        elif line in seen:
+            yield number, f"{line!r} repeats line {seen[line]}; the later id is used"
+        elif line.isspace() or unicodedata.category(line) in ("Cc", "Cf") or line == "\ufffd":
+            yield number, f"the line holds only {line!r} (U+{ord(line):04X}), which gets an id like any character"
+        seen.update(dict.fromkeys(line, number))

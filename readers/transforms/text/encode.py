@@ -1,5 +1,6 @@
 """Labels into ids."""
 
+import unicodedata
 import zlib
 from typing import Any, Literal
 
@@ -7,12 +8,12 @@ import numpy as np
 
 from ...base import ReaderBase
 from ...chunk import Array, Chunk, Sample
-from ...errors import ConfigError, DataError, require, require_choice, require_count
+from ...errors import ConfigError, DataError, log, require, require_choice, require_count
 from ...files.locations import PathName
 from ...job import Job, note
 from ...spec import Field, Spec
 from ...transform import Transform
-from .codec import ALPHABETS, TextCodec, read_dictionary
+from .codec import ALPHABETS, UNICODE_FORMS, TextCodec, read_dictionary
 
 
 class EncodeText(Transform):
@@ -22,6 +23,7 @@ class EncodeText(Transform):
     line) or `characters` (a string); `use_space` appends a space. A label with other characters is a bad sample,
     unless `unknown` is `drop`, which removes and counts them. So is one of more than `max_length` characters.
     For `attention` the ids lie between a start and an end mark. Padding is the blank or the end mark, or `pad_value`.
+    Labels change only on request: `lowercase`, and `unicode_form`, where NFC joins letters to their accents.
     """
 
     random = False
@@ -41,17 +43,25 @@ class EncodeText(Transform):
         pad_value: int | None = None,
         encoding: str = "utf-8",
         field: str = "label",
+        unicode_form: Literal["NFC", "NFD", "NFKC"] | None = None,
     ) -> None:
         given = [option for option in (alphabet, dictionary, characters) if option is not None]
         require(len(given) <= 1, "Give only one of alphabet, dictionary and characters.")
         require_choice("alphabet", alphabet or "en", ALPHABETS)
         require_choice("unknown", unknown, ("error", "drop"))
+        require_choice("unicode_form", unicode_form or "NFC", UNICODE_FORMS)
         require_count("max_length", max_length)
         if characters is None:
             characters = ALPHABETS[alphabet or "en"] if dictionary is None else read_dictionary(dictionary, encoding)
+        if use_space and " " in characters:
+            log.warning("The alphabet has a space already, and use_space adds another; the later id is used.")
         self.codec = TextCodec(characters + " " * use_space, loss)
         self.max_length, self.unknown, self.lowercase = max_length, unknown, lowercase
+        self.unicode_form = unicode_form
         self.field, self.needs = field, (field,)
+        #: Each code point's id, or -1.
+        self._ids = np.full(ord(max(self.codec.characters)) + 1, -1, np.int32)
+        self._ids[list(map(ord, self.codec.ids))] = list(self.codec.ids.values())
         self._marks = ([0], [1]) if loss == "attention" else ([], [])
         self.width = max_length + 2 * (loss == "attention")
         self.pad_value = (self.codec.end or len(self.codec.characters)) if pad_value is None else pad_value
@@ -73,15 +83,26 @@ class EncodeText(Transform):
             )
         return self._marks[0] + ids + self._marks[1] + [self.pad_value] * (self.max_length - len(ids))
 
-    def _text(self, label: Any) -> str:
-        if isinstance(label, bytes):
-            label = label.decode()
+    def text_of(self, label: Any) -> str:
+        """A label as it is looked up in the alphabet."""
         if not isinstance(label, str):
+            label = self._decoded(label)
+        if self.unicode_form:
+            label = unicodedata.normalize(self.unicode_form, label)
+        return label.lower() if self.lowercase else label  # type: ignore[no-any-return]
+
+    def _decoded(self, label: Any) -> str:
+        if not isinstance(label, bytes) and (getattr(label, "dtype", None) != np.uint8 or label.ndim != 1):
             raise ConfigError(f"{self.step_name} needs text in '{self.field}', not {type(label).__name__}.")
-        return label.lower() if self.lowercase else label
+        try:
+            return bytes(label).decode()
+        except UnicodeDecodeError:
+            raise DataError(
+                f"the label {bytes(label)[:200]!r} is not UTF-8. Decode it in a `map` step first.", "wrong encoding"
+            ) from None
 
     def apply(self, sample: Sample) -> Sample:
-        text = self._text(sample[self.field])
+        text = self.text_of(sample[self.field])
         if self.unknown == "drop":
             for character in text:
                 if character not in self.codec.ids:
@@ -95,6 +116,17 @@ class EncodeText(Transform):
         return sample
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        encoded = [self.codec.encode(self._text(label)) for label in chunk.columns[self.field]]
-        ids = np.array([self._padded(label) for label in encoded], np.int64)
-        return chunk.updated({self.field: ids, f"{self.field}_length": [len(label) for label in encoded]})
+        texts = list(map(self.text_of, chunk.columns[self.field]))
+        lengths = list(map(len, texts))
+        codes = np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")
+        if max(lengths) > self.max_length or codes.max(initial=0) >= len(self._ids):
+            return None
+        found = self._ids[codes]
+        if found.min(initial=0) < 0:
+            return None
+        first, ends = len(self._marks[0]), np.array(lengths)
+        ids = np.full((len(texts), self.width), self.pad_value, np.int64)
+        ids[:, first : first + self.max_length][np.arange(self.max_length) < ends[:, None]] = found
+        if first:
+            ids[:, 0], ids[np.arange(len(texts)), ends + 1] = self._marks[0][0], self._marks[1][0]
+        return chunk.updated({self.field: ids, f"{self.field}_length": lengths})

@@ -194,7 +194,7 @@ def test_a_transparent_colour_is_blended(kind, mode):
 
 def test_alpha_that_cannot_be_read_is_not_dropped_unasked():
     data = saved(Image.new("LA", (2, 2), (40, 0)), "TIFF")
-    with pytest.raises(DataError, match="transparency of a grey TIFF.*alpha: drop"):
+    with pytest.raises(DataError, match=r"transparency of a grey TIFF.*alpha: drop"):
         decode(data)
     assert_near(decode(data, alpha="drop"), 40)
 
