@@ -1,0 +1,91 @@
+"""Samples from a PyTorch dataset."""
+
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..chunk import Chunk, Sample
+from ..errors import require
+from ..file_reader import FileReader
+from ..imports import optional
+from ..job import Job
+from ..seeding import OwnGlobals
+
+
+class TorchDataset(FileReader):
+    """A map-style PyTorch `Dataset`, or a class or function that makes one as `dataset(**options)`.
+
+    Tensors and PIL images become NumPy arrays. `fields` names the values of samples that are tuples. `random`,
+    `np.random` and torch's CPU generator are seeded for each sample, and with a constant while the dataset is made.
+    """
+
+    def __init__(
+        self,
+        # To a config, a Sequence is anything with a length; text falls through to Callable, which resolves names.
+        dataset: Sequence[Any] | Callable[..., Any] | Any,
+        options: Mapping[str, Any] | None = None,
+        fields: Sequence[str] | None = None,
+    ) -> None:
+        if isinstance(dataset, type) or (callable(dataset) and not hasattr(dataset, "__getitem__")):
+            with OwnGlobals(0), _torch_generator_kept() as generator:  # So that all ranks agree on a random split.
+                generator.manual_seed(0)
+                dataset = dataset(**(options or {}))
+        else:
+            require(not options, "options are for making a dataset, and this one is made. Pass its class instead.")
+        streams = isinstance(dataset, (_torch().utils.data.IterableDataset, str))
+        require(
+            hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__") and not streams,
+            f"dataset must be map-style, with __len__ and __getitem__, and {type(dataset).__name__} is not. "
+            "Read an IterableDataset with `generator`.",
+        )
+        self.dataset: Any = dataset
+        self.field_names = None if fields is None else tuple(fields)
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def origin(self, index: int) -> str:
+        return f"{type(self.dataset).__name__}[{index}]"
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        with _torch_generator_kept():
+            return super().load(tickets, job)
+
+    def read(self, index: int) -> Sample:
+        torch = _torch()
+        torch.default_generator.manual_seed(random.getrandbits(63))  # `random` is already seeded for this sample.
+        return _as_numpy(self.dataset[index], torch)  # type: ignore[no-any-return]
+
+
+def _torch() -> Any:
+    return optional("torch", "torch_dataset")
+
+
+@contextmanager
+def _torch_generator_kept() -> Iterator[Any]:
+    generator = _torch().default_generator
+    saved = generator.get_state()
+    try:
+        yield generator
+    finally:
+        generator.set_state(saved)
+
+
+def _as_numpy(value: Any, torch: Any) -> Any:
+    """A copy, because a dataset may return views of what it stores, or fill one buffer again and again."""
+    if isinstance(value, torch.Tensor):
+        tensor = value.float() if value.dtype == torch.bfloat16 else value  # NumPy has no bfloat16.
+        return tensor.numpy(force=True).copy()[()]
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if isinstance(value, Mapping):
+        return {name: _as_numpy(item, torch) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_as_numpy(item, torch) for item in value]
+    if "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image):
+        return np.array(value)
+    return value

@@ -1,0 +1,96 @@
+import random
+
+import numpy as np
+import pytest
+
+from feedline.readers import ConfigError
+from feedline.registry import check_reader, reader_main
+from support import config_of, needs, read, values
+
+pytestmark = needs("torch")
+
+MODULE = """
+import torch
+
+def split(count):
+    whole = torch.utils.data.TensorDataset(torch.arange(count * 2.0).view(count, 2), torch.arange(count))
+    return torch.utils.data.random_split(whole, [0.5, 0.5])[0]
+"""
+
+
+class Noisy:
+    def __init__(self, count=12):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        import torch
+
+        if index == 20:
+            raise ValueError("no such sample")
+        return {"torch": torch.rand(2), "numpy": np.random.rand(), "python": random.random()}
+
+
+def test_from_yaml_with_a_random_split_that_every_run_agrees_on(tmp_path):
+    (tmp_path / "data.py").write_text(MODULE)
+    (tmp_path / "c.yml").write_text(
+        f"""
+TrainReader:
+  reader_function: torch_dataset
+  dataset: "{tmp_path / "data.py"},split"
+  options: {{count: 40}}
+  fields: [x, label]
+  decorators: [shuffle, {{batch: 20}}]
+"""
+    )
+    check_reader(tmp_path / "c.yml", workers=(1,))
+    [batch] = read(tmp_path / "c.yml")
+    assert (batch["x"].dtype, batch["x"].shape, batch["label"].dtype) == (np.float32, (20, 2), np.int64)
+    assert (batch["x"][:, 0] == 2 * batch["label"]).all()
+
+
+@pytest.mark.parametrize("dataset", [Noisy, Noisy()])
+def test_torchs_draws_belong_to_the_sample_and_the_callers_generator_is_left_alone(dataset):
+    import torch
+
+    before = torch.get_rng_state()
+    config = config_of("torch_dataset", {"batch": 5}, dataset=dataset)
+    check_reader(config, workers=(2,))
+    with reader_main(config, "train") as reader:
+        draws = np.concatenate(values([*reader, *reader], "torch"))
+    assert len(np.unique(draws)) == 48
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@needs("PIL")
+def test_values_become_arrays_of_their_own():
+    import torch
+    from PIL import Image
+
+    stored = torch.ones(2, requires_grad=True)
+    samples = [(Image.new("RGB", (3, 2), "red"), stored, {"half": stored.bfloat16()}, "text")]
+    [sample] = read(config_of("torch_dataset", dataset=samples, fields=["image", "x", "more", "label"]))
+    assert sample["image"].tolist() == [[[255, 0, 0]] * 3] * 2
+    assert (sample["more"]["half"].dtype, sample["label"]) == (np.float32, "text")
+    sample["x"][:] = 7
+    assert stored.tolist() == [1, 1]
+
+
+def test_a_bad_sample_is_named_or_skipped(caplog):
+    config = config_of("torch_dataset", dataset=Noisy, options={"count": 30}, on_error="skip")
+    assert len(read(config)) == 29
+    assert "Noisy[20]" in caplog.text
+
+
+def test_mistakes():
+    import torch
+
+    for keys, message in (
+        ({"dataset": torch.utils.data.ChainDataset([])}, "must be map-style"),
+        ({"dataset": Noisy(), "options": {"count": 1}}, "Pass its class"),
+        ({"dataset": [(1, 2)]}, "name the values with `fields`"),
+    ):
+        with pytest.raises(ConfigError, match=message):
+            read(config_of("torch_dataset", **keys))
