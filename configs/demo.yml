@@ -5,6 +5,13 @@ Global:
   batch_size: 32
   size: [32, 128]
 
+Trainer:  # For scripts/train.py. The readers ignore it.
+  epochs: 12
+  learning_rate: 0.004
+  log_every: 32
+  save_every: 200
+  output: "${Global.data}/output"
+
 TrainReader:
   reader_function: label_list
   path: "${Global.data}/train.txt"
