@@ -1,9 +1,36 @@
 """Steps that order, group and choose samples. Each class listed here gets a config name."""
 
+from .balance import Balance
 from .batch import Batch
-from .map import Map
+from .bucket import Bucket
+from .columns import Cast, Rename, Select
+from .combine import Concat, Zip
+from .map import Filter, Map
+from .mix import Mix
 from .on_error import OnError
+from .prefetch import Prefetch
+from .repeat import Repeat
 from .shard import Shard
 from .shuffle import Shuffle
+from .take import Skip, Take
 
-__all__ = ["Batch", "Map", "OnError", "Shard", "Shuffle"]
+__all__ = [
+    "Balance",
+    "Batch",
+    "Bucket",
+    "Cast",
+    "Concat",
+    "Filter",
+    "Map",
+    "Mix",
+    "OnError",
+    "Prefetch",
+    "Rename",
+    "Repeat",
+    "Select",
+    "Shard",
+    "Shuffle",
+    "Skip",
+    "Take",
+    "Zip",
+]

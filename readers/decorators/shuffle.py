@@ -18,7 +18,8 @@ class Shuffle(Reorder):
     """Puts the samples in a new order each epoch.
 
     An indexed source is shuffled as a whole, which needs no buffer. A stream goes through a buffer of
-    `buffer_size` raw records, so a record comes at most that many places early.
+    `buffer_size` raw records, so a record comes at most that many places early. After an endless `repeat`,
+    an indexed source is shuffled in blocks of that size.
     """
 
     def __init__(self, source: ReaderBase, buffer_size: int = 1024) -> None:
@@ -26,6 +27,12 @@ class Shuffle(Reorder):
         self.buffer_size = buffer_size
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
+        if self.endless:
+            blocks, indices = np.divmod(tickets.indices, self.buffer_size)
+            for block in np.unique(blocks).tolist():
+                own = blocks == block
+                indices[own] = permute(indices[own], self.buffer_size, epoch.key(self.salt, block))
+            return tickets.updated({"index": blocks * self.buffer_size + indices})
         return tickets.updated({"index": permute(tickets.indices, self.size(epoch), epoch.key(self.salt))})
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:

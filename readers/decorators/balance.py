@@ -1,0 +1,95 @@
+"""Every class equally often."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..base import ReaderBase, Reorder
+from ..chunk import Absent, Chunk
+from ..errors import ConfigError, DataError, require, require_count
+from ..randomness import Epoch, scramble
+from ..run import Run, in_this_process
+from ..spec import missing_field
+from .branches import salted
+from .combine import Concat
+from .mix import Mix
+from .quotas import permute_each, share_out
+from .shuffle import Shuffle
+
+_ROWS_AT_ONCE = 256
+
+
+class Balance(Reorder):
+    """Draws every class equally often, in a new random order each epoch. The class is the value of `field`.
+
+    An epoch has `num_samples` samples, by default as many as the source. Rare classes are repeated, and common
+    ones give another part of their samples in each epoch.
+    """
+
+    def __init__(self, source: ReaderBase, field: str = "label", num_samples: int | None = None) -> None:
+        require(
+            source.indexed and not source.batched and not source.endless,
+            "balance needs single samples from an indexed source. Put it directly after such a file reader; "
+            "for streams, use mix with one reader for each class.",
+        )
+        for step in source.walk():
+            require(
+                not isinstance(step, (Shuffle, Mix, Balance)),
+                f"balance cannot come after {step.step_name}, whose order changes with each epoch. "
+                "Put it first: it shuffles by itself.",
+            )
+        if num_samples is not None:
+            require_count("num_samples", num_samples)
+        self.num_samples = num_samples
+        # Group 0 holds the samples without a label. They keep their own share, so that they fail when read.
+        numbers: dict[Any, int] = {None: 0}
+        groups = np.array([numbers.setdefault(_hashable(label), len(numbers)) for label in _labels(source, field)], int)
+        if len(numbers) == 1:
+            raise DataError(f"balance found no sample with a value in the field '{field}'. Check the data.")
+        self._members = np.argsort(groups, kind="stable")
+        self._sizes = np.bincount(groups)
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._weights = np.full(len(numbers), self._sizes[1:].mean())
+        self._weights[0] = self._sizes[0]
+
+    def size(self, epoch: Epoch) -> int:
+        return self.num_samples or len(self._members)
+
+    def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
+        key = epoch.key(self.salt)
+        groups, draws = share_out(tickets.indices, self._weights, self.size(epoch), key)
+        sizes = self._sizes[groups]
+        rounds, places = np.divmod(draws, sizes)
+        members = self._members[self._starts[groups] + permute_each(places, sizes, scramble(groups, key))]
+        return salted(tickets, rounds, self.salt).updated({"index": members})
+
+
+def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
+    """One value for each index, and None where there is none to be had."""
+    if isinstance(reader, Concat):
+        return [label for part in reader.readers for label in _labels(part, field)]
+    known = reader.read_field(field) if hasattr(reader, "read_field") else None
+    if known is not None:
+        return known.tolist() if isinstance(known, np.ndarray) else known  # type: ignore[no-any-return]
+    labels: list[Any] = [None] * reader.size(Epoch())
+    for chunk, failure, *_ in in_this_process(Run(Epoch()), reader, 0, _ROWS_AT_ONCE):
+        if failure is not None and not failure.excusable:
+            raise failure.exception()
+        if len(chunk) and field not in chunk.columns:
+            raise missing_field(field, chunk.columns, "balance")
+        for index, label in zip(chunk.positions.tolist(), chunk.columns.get(field, ()), strict=True):
+            if label is Absent.FIELD:
+                raise missing_field(field, [name for name in chunk.columns if name != field], "balance")
+            labels[index] = _hashable(label)
+    return labels
+
+
+def _hashable(label: Any) -> Any:
+    if isinstance(label, (np.ndarray, np.generic)):
+        label = label.tolist()
+    if isinstance(label, (list, tuple)):
+        return tuple(map(_hashable, label))
+    if label is None or isinstance(label, (str, bytes, int, float)):
+        return label
+    raise ConfigError(f"balance needs a field of numbers or text, not of {type(label).__name__}.")

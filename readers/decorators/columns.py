@@ -1,0 +1,118 @@
+"""Steps that choose, rename and convert fields."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..base import ReaderBase
+from ..chunk import Array, Chunk, Column, Sample
+from ..errors import ConfigError, DataError, require
+from ..job import Job
+from ..spec import Field, Spec, describe
+from ..transform import Transform
+
+
+def field_names(option: str, names: str | Sequence[str]) -> tuple[str, ...]:
+    """Read an option that is one field's name, or a list of them."""
+    listed = (names,) if isinstance(names, str) else tuple(names)
+    valid = listed and all(isinstance(name, str) for name in listed) and len(set(listed)) == len(listed)
+    require(valid, f"{option} must name one or more fields, each once, not {names!r}.")
+    return listed
+
+
+class _Relabel(Transform):
+    """A step that leaves values alone, and so treats a sample, a chunk's columns and a spec alike."""
+
+    random = False
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
+        return chunk.with_columns(self.apply(chunk.columns) or {})
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return self.apply(spec) or {}
+
+
+class Select(_Relabel):
+    """Keeps only the fields in `columns`, in that order."""
+
+    def __init__(self, source: ReaderBase, columns: Sequence[str]) -> None:
+        self.needs = field_names("columns", columns)
+
+    def apply(self, sample: Sample) -> Sample:
+        return {name: sample[name] for name in self.needs if name in sample}
+
+
+class Rename(_Relabel):
+    """Renames fields. `columns` maps each old name to its new one."""
+
+    def __init__(self, source: ReaderBase, columns: Mapping[str, str]) -> None:
+        require(isinstance(columns, Mapping), f"columns must map old names to new ones, not {columns!r}.")
+        self.needs = field_names("columns", list(columns))
+        self.columns = dict(zip(self.needs, field_names("The new names", list(columns.values())), strict=True))
+
+    def apply(self, sample: Sample) -> Sample:
+        for old, new in self.columns.items():
+            if new in sample and new not in self.columns:
+                raise ConfigError(f"rename cannot call '{old}' '{new}': that field exists. Drop it with select first.")
+        return {self.columns.get(name, name): value for name, value in sample.items()}
+
+
+class Cast(Transform):
+    """Converts the fields in `columns` to the numeric `dtype`; by default, every field of numbers (not booleans).
+
+    Floats are cut toward zero, and integers wrap. Text, if named, is read as a number.
+    """
+
+    random = False
+
+    def __init__(self, source: ReaderBase, dtype: Any, columns: Sequence[str] | None = None) -> None:
+        self.dtype = Field(dtype).dtype
+        require(
+            dtype is not None and self.dtype.kind in "biufc",
+            f"dtype must be numeric, such as int32 or float32, not {dtype!r}.",
+        )
+        self.needs = () if columns is None else field_names("columns", columns)
+
+    def _wanted(self, name: str, value: Any) -> bool:
+        if self.needs:
+            return name in self.needs
+        return (value if isinstance(value, (Field, np.ndarray)) else describe(value)).dtype.kind in "iufc"
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return {
+            name: Field(self.dtype, field.shape, field.lod_level) if self._wanted(name, field) else field
+            for name, field in spec.items()
+        }
+
+    def apply(self, sample: Sample) -> Sample:
+        return {name: self._cast(name, value) if self._wanted(name, value) else value for name, value in sample.items()}
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
+        columns: dict[str, Column] = {}
+        for name, column in chunk.columns.items():
+            if isinstance(column, list) or column.dtype.kind not in "biufc":
+                if not self.needs or name in self.needs:
+                    columns[name] = [self._cast(name, v) if self._wanted(name, v) else v for v in column]
+            elif self._wanted(name, column) and column.dtype != self.dtype:
+                columns[name] = cast = job.empty((self.uid, name), column.shape, self.dtype)
+                with np.errstate(invalid="raise"):
+                    np.copyto(cast, column, casting="unsafe")
+        return chunk.updated(columns)
+
+    def _cast(self, name: str, value: Any) -> Any:
+        if isinstance(value, (list, tuple)) and (not value or isinstance(value[0], (list, tuple, np.ndarray))):
+            return [self._cast(name, item) for item in value]  # It may be ragged.
+        if isinstance(value, bytes):
+            raise ConfigError(f"cast cannot convert the field '{name}': it holds bytes. Decode it first.")
+        try:
+            array = np.asarray(value)
+            if array.dtype.kind == "O" or (array.dtype.kind == "U" and self.dtype.kind == "b"):
+                raise ValueError("it is no number")
+            with np.errstate(invalid="raise"):
+                array = array.astype(self.dtype, copy=False)
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise DataError(
+                f"the field '{name}' is {value!r:.60}, which cannot become {self.dtype} ({error}).", "cannot be cast"
+            ) from None
+        return array if array.ndim else array[()]

@@ -1,0 +1,206 @@
+"""Readers over several readers: one after the other, or side by side."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..base import ReaderBase
+from ..chunk import Chunk, Column, Sample, numbered, recut
+from ..errors import ConfigError, require
+from ..files.memory import Memory
+from ..job import Job
+from ..randomness import Epoch
+from ..run import Run
+from ..spec import Spec, widest
+from .branches import load_branches, tagged, untagged
+from .on_error import OnError
+
+
+class Combiner(ReaderBase):
+    """Each of its readers works in the branch of the epoch that has its number, so their draws are unrelated."""
+
+    def __init__(self, readers: Sequence[ReaderBase]) -> None:
+        valid = isinstance(readers, (list, tuple)) and readers and all(isinstance(r, ReaderBase) for r in readers)
+        require(valid, f"readers must be a list of one or more readers, not {readers!r:.60}.")
+        require(len({r.batched for r in readers}) == 1, "Either all of the readers make batches, or none of them does.")
+        self.readers = list(readers)
+
+    @property
+    def sources(self) -> Sequence[ReaderBase]:
+        return self.readers
+
+    @property
+    def indexed(self) -> bool:
+        return all(reader.indexed for reader in self.readers)
+
+    @property
+    def lossy(self) -> bool:
+        return any(reader.lossy for reader in self.readers)
+
+    @property
+    def batched(self) -> bool:
+        return self.readers[0].batched
+
+    @cached_property
+    def spec(self) -> Spec:
+        """For readers that take turns, whose samples must be alike."""
+        specs = {n: reader.spec for n, reader in enumerate(self.readers) if reader.length(Epoch()) != 0}
+        first, model = next(iter(specs.items()), (0, self.readers[0].spec))
+        for number, spec in specs.items():
+            for name in {**model, **spec}:
+                if name not in model or name not in spec or model[name].dtype != spec[name].dtype:
+                    raise ConfigError(
+                        f"In {self.step_name}, the field '{name}' is {model.get(name, 'absent')} in reader {first}, "
+                        f"but {spec.get(name, 'absent')} in reader {number}. Use select, rename or cast in one of them."
+                    )
+        return {name: widest([field, *(spec[name] for spec in specs.values())]) for name, field in model.items()}
+
+
+class Concat(Combiner):
+    """Reads its `readers` one after the other. Their samples must have the same fields.
+
+    `padding` is a list of samples to append, for example so that a later `shard` comes out even.
+    """
+
+    def __init__(self, readers: Sequence[ReaderBase], padding: Sequence[Mapping[str, Any]] = ()) -> None:
+        super().__init__(readers)
+        require(
+            not any(reader.endless for reader in self.readers[:-1]),
+            "A reader that never ends can only come last. Give its repeat a count, or use mix.",
+        )
+        if padding:
+            require(not self.batched, "padding holds samples, so batch must come after concat.")
+            spec = self.readers[0].spec
+            self.readers.append(Memory([_typed(sample, spec) for sample in padding]).named("padding"))
+
+    @property
+    def endless(self) -> bool:
+        return any(reader.endless for reader in self.readers)
+
+    @property
+    def deferred(self) -> bool:
+        return any(reader.deferred for reader in self.readers)
+
+    def size(self, epoch: Epoch) -> int:
+        return sum(reader.size(epoch) for reader in self.readers)
+
+    def length(self, epoch: Epoch) -> int | None:
+        lengths = [reader.length(epoch) for reader in self.readers]
+        return None if None in lengths else sum(length or 0 for length in lengths)
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        chunks = (
+            tagged(tickets, f"reader {self.uid}", number) if self.deferred else tickets
+            for number, reader in enumerate(self.readers)
+            for tickets in reader.tickets(run.branch(number), 0, rows)
+        )
+        return numbered(chunks, start)
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        if not self.deferred:
+            return tickets
+        if self.indexed:
+            starts = np.cumsum([0, *(reader.size(job.epoch) for reader in self.readers[:-1])])
+            numbers = np.searchsorted(starts, tickets.indices, side="right") - 1
+            tickets = tickets.updated({"index": tickets.indices - starts[numbers]})
+        else:
+            tickets, numbers = untagged(tickets, f"reader {self.uid}")
+        return load_branches(tickets, numbers, lambda n, own: job.branch(n).load(self.readers[n], own))
+
+
+def _typed(sample: Mapping[str, Any], spec: Spec) -> Sample:
+    """A padding sample, which may come from YAML, with the dtypes of the real ones."""
+    require(
+        isinstance(sample, Mapping) and sample.keys() == spec.keys(),
+        f"Each padding sample needs exactly the fields {list(spec)}, but one is {sample!r:.80}.",
+    )
+    typed = {}
+    for name, field in spec.items():
+        value = sample[name]
+        try:
+            if field.numeric and field.lod_level < 2:
+                value = np.asarray(value, field.dtype)[()]
+            elif field.dtype.kind == "S" and isinstance(value, str):
+                value = value.encode()
+        except (ValueError, TypeError, OverflowError) as error:
+            raise ConfigError(f"The padding's field '{name}' must be {field}, not {value!r:.60} ({error}).") from None
+        typed[name] = value
+    return typed
+
+
+class Zip(Combiner):
+    """Joins the n-th samples of its `readers` into one, until the shortest ends. Their fields' names must differ.
+
+    A sample that is filtered out or skipped takes its partners with it, so the others stay aligned.
+    """
+
+    def __init__(self, readers: Sequence[ReaderBase]) -> None:
+        super().__init__(readers)
+        require(
+            not any(isinstance(step, OnError) and step.action == "replace" for step in self.walk()),
+            "on_error: replace inside one of zip's readers would pair the wrong samples. Set it beside `readers`.",
+        )
+
+    @property
+    def endless(self) -> bool:
+        return all(reader.endless for reader in self.readers)
+
+    @cached_property
+    def spec(self) -> Spec:
+        return _side_by_side([reader.spec for reader in self.readers])
+
+    def size(self, epoch: Epoch) -> int:
+        return min(reader.size(epoch) for reader in self.readers)
+
+    def length(self, epoch: Epoch) -> int | None:
+        lengths = [reader.length(epoch) for reader in self.readers if not reader.endless]
+        return None if self.lossy or None in lengths else min((length or 0 for length in lengths), default=None)
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        return numbered(self._bundles(run, rows), start)
+
+    def _bundles(self, run: Run, rows: int) -> Iterator[Chunk]:
+        """Each ticket holds one of every reader's, under that reader's number."""
+        streams = [recut(reader.tickets(run.branch(n), 0, rows), rows) for n, reader in enumerate(self.readers)]
+        for parts in zip(*streams, strict=False):
+            shortest = slice(min(map(len, parts)))
+            columns: dict[str, Column] = {}
+            for number, part in enumerate(part.take(shortest) for part in parts):
+                columns.update({f"{number}:{name}": column for name, column in part.columns.items()})
+                columns.update({f"keys {number}": part.keys, f"origins {number}": part.origins})
+            first = parts[0].take(shortest)
+            yield first.with_columns(columns).with_keys(np.zeros_like(first.keys))
+
+    def _unbundled(self, tickets: Chunk, number: int) -> Chunk:
+        prefix, held = f"{number}:", tickets.columns
+        columns = {name.removeprefix(prefix): column for name, column in held.items() if name.startswith(prefix)}
+        keys = np.asarray(held[f"keys {number}"]) ^ tickets.keys
+        return Chunk(columns, tickets.positions, keys, np.asarray(held[f"origins {number}"]))
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        parts = []
+        for number, reader in enumerate(self.readers):
+            parts.append(job.branch(number).load(reader, tickets if self.indexed else self._unbundled(tickets, number)))
+            tickets = _still_there(tickets, parts[-1])
+        parts = [_still_there(part, tickets) for part in parts]
+        return parts[0].with_columns(_side_by_side([part.columns for part in parts]))
+
+
+def _still_there(chunk: Chunk, survivors: Chunk) -> Chunk:
+    return chunk if len(chunk) == len(survivors) else chunk.take(np.isin(chunk.positions, survivors.positions))
+
+
+def _side_by_side(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for number, part in enumerate(parts):
+        for name in part:
+            if name in fields:
+                raise ConfigError(f"zip gets the field '{name}' from reader {number} and an earlier one. Rename one.")
+        fields.update(part)
+    return fields

@@ -1,0 +1,139 @@
+"""Several readers, interleaved at random by weight."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..base import ReaderBase
+from ..chunk import Chunk, join, numbered
+from ..errors import DataError, require, require_count
+from ..job import Job
+from ..randomness import Epoch, permute, scramble, uniforms
+from ..run import Run
+from .branches import load_branches, merged, salted, tagged, untagged
+from .combine import Combiner
+from .quotas import share_out
+
+
+class Mix(Combiner):
+    """Draws samples from its `readers` in random order, in the proportions of `weights` (by default, equally).
+
+    An epoch has `num_samples` samples: by default as many as the readers have together, or with streams, as many
+    as it takes to use up each. A reader gives no sample twice in an epoch unless it gives all of them.
+    """
+
+    def __init__(
+        self, readers: Sequence[ReaderBase], weights: Sequence[float] | None = None, num_samples: int | None = None
+    ) -> None:
+        super().__init__(readers)
+        weights = [1.0] * len(readers) if weights is None else list(weights)
+        require(len(weights) == len(readers), f"There are {len(readers)} readers, but {len(weights)} weights.")
+        require(
+            all(0 <= weight < math.inf for weight in weights) and any(weights),
+            f"weights must be 0 or more, and not all 0, but they are {weights}.",
+        )
+        if num_samples is not None:
+            require_count("num_samples", num_samples)
+        self.weights, self.num_samples = np.array(weights, np.float64), num_samples
+        self._used = {number: reader for number, reader in enumerate(self.readers) if weights[number]}
+        for number, reader in self._used.items():
+            if reader.indexed and not reader.size(Epoch()):
+                raise self._empty(number)
+
+    def _empty(self, number: int) -> DataError:
+        return DataError(f"Reader {number} of mix has no samples. Check its data, or give it weight 0.", "empty epoch")
+
+    @property
+    def indexed(self) -> bool:
+        return super().indexed and not self.endless
+
+    @property
+    def endless(self) -> bool:
+        return self.num_samples is None and any(reader.endless for reader in self._used.values())
+
+    def size(self, epoch: Epoch) -> int:
+        return self.num_samples or sum(reader.size(epoch) for reader in self._used.values())
+
+    def length(self, epoch: Epoch) -> int | None:
+        return None if self.lossy else self.size(epoch) if self.indexed else self.num_samples
+
+    def _scattered(self, number: int, tickets: Chunk, epoch: Epoch) -> Chunk:
+        """An indexed reader is drawn from at random, so that an epoch that uses a part of it uses another each time."""
+        reader = self.readers[number]
+        if not reader.indexed or reader.endless:
+            return tickets
+        return tickets.updated({"index": permute(tickets.indices, reader.size(epoch), epoch.key(self.salt, number))})
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        return numbered(self._drawn(run, rows), start)
+
+    def _drawn(self, run: Run, rows: int) -> Iterator[Chunk]:
+        taps = {number: _Tap(self._rounds(run, number, rows)) for number in self._used}
+        bounds = np.cumsum(self.weights)
+        unfinished, end = set(taps), self.num_samples
+        for first in itertools.count(0, rows):
+            places = np.arange(first, first + rows if end is None else min(first + rows, end))
+            draws = uniforms(scramble(places, run.epoch.key(self.salt)), 0, 1)[:, 0]
+            numbers = np.searchsorted(bounds / bounds[-1], draws, side="right")
+            parts, finishes = [], []
+            for number in np.unique(numbers).tolist():
+                own = places[numbers == number]
+                tickets, lasts = untagged(taps[number].draw(len(own)), f"last {self.uid}")
+                parts.append(tickets.with_positions(own))
+                if number in unfinished and lasts.any():
+                    unfinished.remove(number)
+                    finishes.append(int(own[lasts.argmax()]))
+            if end is None and not unfinished:
+                end = max(finishes) + 1
+            yield merged(parts).take(slice(None if end is None else end - first))
+            if end is not None and first + rows >= end:
+                return
+
+    def _rounds(self, run: Run, number: int, rows: int) -> Iterator[Chunk]:
+        """A reader's tickets, pass after pass, with the last of each pass marked."""
+        for branch in itertools.count(number, len(self.readers)):
+            chunks = filter(len, self.readers[number].tickets(run.branch(branch), 0, rows))
+            tickets = next(chunks, None)
+            if tickets is None:
+                raise self._empty(number)
+            while tickets is not None:
+                following, lasts = next(chunks, None), np.zeros(len(tickets), bool)
+                lasts[-1] = following is None
+                tickets = self._scattered(number, tickets, run.epoch.branch(branch))
+                yield tagged(tickets, f"branch {self.uid}", branch).updated({f"last {self.uid}": lasts})
+                tickets = following
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        if not self.indexed:
+            tickets, branches = untagged(tickets, f"branch {self.uid}")
+            count = len(self.readers)
+            return load_branches(tickets, branches, lambda n, own: job.branch(n).load(self.readers[n % count], own))
+
+        def load_draws(number: int, own: Chunk) -> Chunk:
+            rounds, indices = np.divmod(own.indices, self.readers[number].size(job.epoch))
+            own = self._scattered(number, salted(own, rounds, self.salt).updated({"index": indices}), job.epoch)
+            return job.branch(number).load(self.readers[number], own)
+
+        numbers, draws = share_out(tickets.indices, self.weights, self.size(job.epoch), job.epoch.key(self.salt))
+        return load_branches(tickets.updated({"index": draws}), numbers, load_draws)
+
+
+class _Tap:
+    """Hands out any number of rows at a time from chunks that never end."""
+
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
+        self._chunks = chunks
+        self._rest: Chunk | None = None
+
+    def draw(self, rows: int) -> Chunk:
+        parts = []
+        while rows:
+            chunk = self._rest or next(self._chunks)
+            parts.append(chunk.take(slice(rows)))
+            self._rest = chunk.take(slice(rows, None))
+            rows -= len(parts[-1])
+        return join(parts)

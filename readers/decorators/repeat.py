@@ -1,0 +1,90 @@
+"""Several passes over a source in one epoch."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..base import DecoratedReader, ReaderBase, Reorder
+from ..chunk import Chunk, numbered
+from ..errors import DataError, require, require_count
+from ..job import Job
+from ..randomness import Epoch
+from ..run import Run
+from .branches import load_branches, salted, tagged, untagged
+
+#: The size of an endless indexed reader. No run gets there, and positions stay clear of overflow.
+_NEVER = 1 << 62
+
+
+class Repeat(DecoratedReader):
+    """Reads the steps before it `count` times in each epoch, or without end if there is no count.
+
+    Each pass has its own shuffle and its own random draws.
+    """
+
+    def __init__(self, source: ReaderBase, count: int | None = None) -> None:
+        require(count != -1, "For an endless repeat, leave count out.")
+        if count is not None:
+            require_count("count", count)
+        require(not source.endless, "The steps before repeat never end, so there is no second pass. Remove one repeat.")
+        self.count = None if count is None else int(count)
+        # If the passes all have one order, rows from many of them can be loaded in one call.
+        self._reorders = any(isinstance(step, Reorder) or not _single(step) for step in source.walk())
+        if self.endless and source.indexed:
+            self.pass_rows = source.size(Epoch())
+            if not self.pass_rows:
+                raise _nothing_to_repeat()
+
+    @property
+    def endless(self) -> bool:
+        return self.count is None
+
+    def size(self, epoch: Epoch) -> int:
+        return _NEVER if self.count is None else self.count * self.source.size(epoch)
+
+    def length(self, epoch: Epoch) -> int | None:
+        length = self.source.length(epoch)
+        return None if length is None or self.count is None else length * self.count
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        length = self.source.length(run.epoch) or 0
+        first = start // length if length else 0  # Whole passes need no replay if their length is known.
+        chunks = numbered(self._passes(run, first, rows), start - first * length)
+        return (chunk.with_positions(chunk.positions + first * length) for chunk in chunks)
+
+    def _passes(self, run: Run, first: int, rows: int) -> Iterator[Chunk]:
+        for number in itertools.count(first) if self.count is None else range(first, self.count):
+            dealt = 0
+            for tickets in self.source.tickets(run.branch(number), 0, rows):
+                dealt += len(tickets)
+                self.pass_rows = max(self.pass_rows, dealt)
+                yield tagged(tickets, f"pass {self.uid}", number) if self.deferred else tickets
+            if self.endless and not dealt:
+                raise _nothing_to_repeat()
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        if not self.deferred:
+            return tickets
+        if self.indexed:
+            passes, indices = np.divmod(tickets.indices, self.source.size(job.epoch))
+            tickets = tickets.updated({"index": indices})
+            if not self._reorders:
+                return job.load(self.source, salted(tickets, passes, self.salt))
+        else:
+            tickets, passes = untagged(tickets, f"pass {self.uid}")
+        return load_branches(tickets, passes, lambda number, own: job.branch(number).load(self.source, own))
+
+
+def _single(step: ReaderBase) -> bool:
+    return isinstance(step, DecoratedReader) or not step.sources
+
+
+def _nothing_to_repeat() -> DataError:
+    return DataError(
+        "An endless repeat has nothing to repeat: a pass over the steps before it gave no samples. "
+        "Check the data, and that this rank's shard is not empty.",
+        "empty epoch",
+    )

@@ -1,0 +1,117 @@
+"""The first rows of an epoch, or all but those."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..base import DecoratedReader, ReaderBase
+from ..chunk import Chunk
+from ..errors import require_count
+from ..job import Job
+from ..randomness import Epoch
+from ..run import Run
+
+#: Up to this count, a position has room for the source's position as well.
+_MOST_PACKED = 1 << 24
+
+
+class _Counting(DecoratedReader):
+    """Counts tickets if each becomes a row, and else finished rows."""
+
+    def __init__(self, source: ReaderBase, count: int) -> None:
+        require_count("count", count, 0)
+        self.count = int(count)
+
+    @classmethod
+    def collects(cls, source: ReaderBase) -> bool:
+        return source.lossy
+
+    @property
+    def indexed(self) -> bool:
+        return self.source.indexed and not self.source.lossy
+
+    @property
+    def lossy(self) -> bool:
+        return False
+
+    @property
+    def deferred(self) -> bool:
+        return self.source.deferred and not self.source.lossy
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        return super().tickets(run, start, rows) if self.indexed else self._counted(run, start, rows)
+
+    def _counted(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def _arrivals(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        return self.source.tickets(run, start, rows) if self.deferred else run.results(self.source, start, rows)
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        return job.load(self.source, tickets) if self.deferred else tickets
+
+
+class Take(_Counting):
+    """Ends the epoch after `count` samples, or batches if it comes after `batch`."""
+
+    @property
+    def endless(self) -> bool:
+        return False
+
+    def size(self, epoch: Epoch) -> int:
+        return min(self.count, self.source.size(epoch))
+
+    def length(self, epoch: Epoch) -> int | None:
+        length = self.count if self.source.endless else self.source.length(epoch)
+        return None if length is None else min(self.count, length)
+
+    @cached_property
+    def _packs(self) -> bool:
+        """Whether a position holds the source's position beside the count, so that resuming needs no replay."""
+        nested = any(isinstance(step, Take) and step._packs for step in self.source.walk())
+        return not self.indexed and not nested and self.count <= _MOST_PACKED
+
+    def fingerprint(self) -> Any:
+        return "cursor holds two counts" if self._packs else None
+
+    def _counted(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        base = self.count + 1
+        last, taken = divmod(start, base) if self._packs else (0, 0)
+        if taken == self.count:
+            return
+        for chunk in self._arrivals(run, last + 1 if taken else 0, rows):
+            chunk = chunk.take(slice(self.count - taken))
+            numbers = np.arange(taken, taken + len(chunk))
+            taken += len(chunk)
+            if self._packs:
+                yield chunk.with_positions(chunk.positions * base + numbers)
+            elif taken > start:
+                yield chunk.with_positions(numbers).take(numbers >= start)
+            if taken == self.count:
+                return
+
+
+class Skip(_Counting):
+    """Leaves out the first `count` samples of each epoch, or batches if it comes after `batch`."""
+
+    def size(self, epoch: Epoch) -> int:
+        return max(0, self.source.size(epoch) - self.count)
+
+    def length(self, epoch: Epoch) -> int | None:
+        length = self.source.length(epoch)
+        return None if length is None else max(0, length - self.count)
+
+    def fingerprint(self) -> Any:
+        return None if self.indexed else "cursor is the source's"
+
+    def _counted(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        unwanted = 0 if start else self.count  # A cursor lies behind a delivered row, so behind the skipped ones.
+        for chunk in self._arrivals(run, start, rows):
+            if len(chunk) > unwanted:
+                yield chunk.take(slice(unwanted, None))
+            unwanted = max(0, unwanted - len(chunk))
+
+    def load(self, tickets: Chunk, job: Job) -> Chunk:
+        return super().load(tickets.updated({"index": tickets.indices + self.count}) if self.indexed else tickets, job)
