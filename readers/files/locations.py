@@ -1,30 +1,20 @@
-"""Finding and opening users' files. File readers open their input through here."""
+"""Finding and opening users' files, by path or by URL. File readers open their input through here."""
 
 import glob
 import os
-import re
 from collections.abc import Sequence
 from typing import BinaryIO
 
 from ..errors import ConfigError, require
+from . import remote
+from .urls import is_url as is_url
+from .urls import shown as shown
 
 PathName = str | os.PathLike[str]
 #: One file, a glob pattern, or a list of them.
 Paths = PathName | Sequence[PathName]
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+(://|::.*://)")
-_SECRETS = re.compile(r"(?<=://)[^/]*@|\?[^/=]*=.*")
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-
-
-def is_url(path: PathName) -> bool:
-    """Whether fsspec opens `path`, as it does `s3://bucket/key`. A URL must stay a str: `Path` would fold its `//`."""
-    return isinstance(path, str) and "://" in path and _URL.match(path) is not None
-
-
-def shown(path: PathName) -> str:
-    """A path for messages. A URL loses its user, password and query, which can hold secrets."""
-    return _SECRETS.sub("", path) if isinstance(path, str) and is_url(path) else os.fspath(path)
 
 
 def expand(paths: Paths) -> list[str]:
@@ -33,27 +23,35 @@ def expand(paths: Paths) -> list[str]:
     require(names, "path is an empty list. Name at least one file.")
     found = []
     for name in map(os.path.expanduser, names):
-        matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+        if is_url(name):
+            matches = remote.expand(name)
+        else:
+            matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
         if not matches:
-            hint = "" if os.path.isabs(name) else f" Relative paths start at the working directory, {os.getcwd()}."
-            raise ConfigError(f"{name}: no such file or folder. Correct the path.{hint}")
+            relative = not (is_url(name) or os.path.isabs(name))
+            hint = f" Relative paths start at the working directory, {os.getcwd()}." if relative else ""
+            raise ConfigError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
         found.extend(matches)
     return found
 
 
 def open_binary(path: str) -> BinaryIO:
     """A seekable file."""
-    return open(path, "rb")
+    return remote.open_binary(path) if is_url(path) else open(path, "rb")
 
 
 def read_range(path: str, start: int, length: int) -> bytes:
     """Up to `length` bytes from `start`. It shares no file position, so it is safe after a fork."""
+    if is_url(path):
+        return remote.read_range(path, start, length)
     with open(path, "rb", buffering=0) as file:
         return os.pread(file.fileno(), length, start)
 
 
 def read_bytes(path: str) -> bytes:
     """A whole file. This runs once per image, so it makes no file object and reads only once."""
+    if is_url(path):
+        return remote.read_bytes(path)
     descriptor = os.open(path, _READ_ONLY)
     try:
         size = os.fstat(descriptor).st_size
@@ -71,5 +69,7 @@ def read_bytes(path: str) -> bytes:
 
 def size_and_version(path: str) -> tuple[int, str]:
     """A file's size, and a token that changes whenever the file does."""
+    if is_url(path):
+        return remote.size_and_version(path)
     status = os.stat(path)
     return status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}"

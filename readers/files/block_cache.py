@@ -1,0 +1,87 @@
+"""Blocks of remote files on the local disk, shared by all of a user's processes without a lock.
+
+Blocks go into the newest of two numbered folders. When that holds half the limit, the next is begun and the oldest
+is deleted whole, so eviction needs no index and also sweeps up what a killed process left.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from ..errors import log, require
+
+_LIMIT_VARIABLE = "FEEDLINE_REMOTE_CACHE_MB"
+_DEFAULT_MB = 10240
+#: A folder's file `tally` grows by one byte for each page that is stored in the folder.
+_PAGE = 4096
+_warned: set[Path] = set()
+
+
+class BlockCache:
+    """A cache may lose anything at any time, so no failure of the disk is an error."""
+
+    def __init__(self) -> None:
+        megabytes = os.environ.get(_LIMIT_VARIABLE) or str(_DEFAULT_MB)
+        require(megabytes.isdecimal(), f"{_LIMIT_VARIABLE} must be a whole number of 0 or more, not {megabytes!r}.")
+        self.limit = int(megabytes) << 20
+        self.root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "feedline", "remote-v1")
+
+    def _generations(self) -> list[int]:
+        """The folders' numbers, the newest first."""
+        try:
+            return sorted((int(name) for name in os.listdir(self.root) if name.isdecimal()), reverse=True)
+        except OSError:
+            return []
+
+    def get(self, name: str, size: int, start: int, end: int) -> bytes | None:
+        """A part of a block, if the block is here with all of its `size` bytes."""
+        for generation in self._generations() if self.limit else ():
+            with contextlib.suppress(OSError), open(f"{self.root}/{generation}/{name}", "rb") as file:
+                if os.fstat(file.fileno()).st_size == size:
+                    file.seek(start)
+                    return file.read(end - start)
+        return None
+
+    def put(self, name: str, block: bytes | bytearray) -> None:
+        if not self.limit:
+            return
+        try:
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            folder = self._room_for(len(block))
+            descriptor, partial = tempfile.mkstemp(dir=folder)
+            try:
+                with open(descriptor, "wb") as file:
+                    file.write(block)
+                os.replace(partial, folder / name)
+            except OSError:
+                os.unlink(partial)
+                raise
+        except FileNotFoundError:
+            pass  # The folder was evicted meanwhile.
+        except OSError as error:
+            if self.root not in _warned:
+                _warned.add(self.root)
+                log.warning(
+                    "Remote files cannot be cached in %s (%s), so they are fetched anew each time. "
+                    "Set XDG_CACHE_HOME to a writable folder with room.",
+                    self.root,
+                    error.strerror,
+                )
+
+    def _room_for(self, size: int) -> Path:
+        """Count a block before it is written, so that a killed writer cannot leave bytes uncounted."""
+        generation = max(self._generations(), default=0)
+        while True:
+            folder = self.root / str(generation)
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                for old in self._generations():
+                    if old < generation - 1:
+                        shutil.rmtree(self.root / str(old), ignore_errors=True)
+            with open(folder / "tally", "ab", buffering=0) as tally:
+                tally.write(bytes(-(-size // _PAGE)))
+                if tally.tell() * _PAGE <= max(self.limit // 2, size + _PAGE):
+                    return folder
+            generation += 1
