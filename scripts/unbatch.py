@@ -1,21 +1,27 @@
 """A batch back into its samples, for looking at them."""
 
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..readers import Batch, ReaderBase
+from ..readers import Batch, Bucket, ReaderBase
 from ..readers.chunk import Sample
 
 
-def samples_of(batch: Any, reader: ReaderBase) -> list[Sample]:
+def samples_of(batch: Sample, reader: ReaderBase) -> list[Sample]:
     """Undo each `batch` step. A field that does not have one value per sample is given to all of them."""
-    rows = [dict(batch) if isinstance(batch, Mapping) else {str(at): value for at, value in enumerate(batch)}]
-    for _ in range(max(reader.batched, sum(isinstance(step, Batch) for step in reader.walk()))):
+    rows = [batch]
+    for _ in range(_depth(reader)):
         rows = [sample for row in rows for sample in _split(row)]
     return rows
+
+
+def _depth(reader: ReaderBase) -> int:
+    if not reader.batched:
+        return 0
+    below = max(map(_depth, reader.upstream), default=0)
+    return max(1, below + isinstance(reader, (Batch, Bucket)))
 
 
 def _split(batch: Sample) -> list[Sample]:

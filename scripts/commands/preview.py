@@ -4,6 +4,7 @@ import argparse
 import itertools
 from pathlib import Path
 
+from ...readers import ReaderHolder
 from ...readers.errors import require, require_count
 from ...registry import reader_main
 from ..common import add_config_arguments, config_from
@@ -22,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     require_count("--samples", options.samples)
     require(options.out.suffix in (".html", ".htm"), f"--out must end in .html, and {options.out} does not.")
-    with reader_main(config_from(options), options.mode) as holder:
+    opened = reader_main(config_from(options), options.mode)
+    # A plain holder, because PaddleOCR's would drop the fields' names.
+    with ReaderHolder(opened.reader, opened.seed) as holder:
         holder.epoch, reader = options.epoch, holder.reader
         rows = itertools.chain.from_iterable(samples_of(batch, reader) for batch in holder)
         samples = list(itertools.islice(rows, options.samples))

@@ -77,6 +77,7 @@ IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
     [
         [],
         ["decode_image"],
+        ["decode_image", "to_tensor", {"batch": 3}],
         ["decode_image", {"normalize": IMAGENET}, {"batch": 2}, {"multiprocess": 1}],
         [{"decode_image": {"color": "bgr"}}, {"batch": 2}, {"normalize": {**IMAGENET, "layout": "HWC"}}],
         ["decode_image", {"normalize": {"mean": 127, "std": 64, "scale": 1}}, {"batch": 3}, {"batch": 1}],
@@ -131,6 +132,31 @@ def test_polygons_and_maps_are_overlaid(preview, tmp_path, steps):
         opacity = page.images(name)[0][..., 3]
         assert np.count_nonzero(opacity) == np.count_nonzero(opacity[5:10, 10:30]) == 100
         assert name in page.all("input", "id")
+
+
+def test_a_detection_chain_shows_its_targets_where_its_polygons_are(preview, tmp_path):
+    boxes = [
+        {"transcription": "文字", "points": [[2, 2], [18, 2], [18, 16], [2, 16]]},
+        {"transcription": "###", "points": [[24, 4], [36, 4], [36, 14], [24, 14]]},
+    ]
+    batch = {"batch": {"batch_size": 1, "lod": ["polygons", "texts", "ignore"]}}
+    steps = ["decode_polygons", "decode_image", {"resize_for_detection": {"size": [40, 80]}}, "db_targets"]
+    path = write_label_list(tmp_path, [json.dumps(boxes)])
+    page = preview(config_of("label_list", *steps, "normalize", batch, path=path))
+    assert page.all("polygon", "class") == ["kept", "ignored"]
+    assert page.all("polygon", "points")[0] == "4.0 4.0 36.0 4.0 36.0 32.0 4.0 32.0"
+    shrunk, masked = (page.images(name)[0][18, [20, 60], 3] > 0 for name in ("shrink_map", "shrink_mask"))
+    assert (shrunk.tolist(), masked.tolist()) == ([True, False], [False, True])
+
+
+def test_renamed_fields_classes_and_several_crops(preview, tmp_path):
+    steps = ["decode_image", {"five_crop": 10}, "normalize", {"encode_class": {"classes": ["up", "down"]}}]
+    rename = {"rename": {"columns": {"image": "x", "label": "y"}}}
+    page = preview(config_of("label_list", *steps, rename, {"batch": 1}, path=write_label_list(tmp_path, ["down"])))
+    [crops] = page.images("x")
+    assert crops.shape[:2] == (10, 50)
+    assert np.array_equal(crops[:, :10, :3], picture()[:10, :10])
+    assert page.all("h2") == ["down (1)"]
 
 
 def test_samples_without_an_image_are_listed_and_a_guess_is_flagged(preview, tmp_path):
