@@ -1,6 +1,7 @@
 """The entry point: a config and a mode in, a reader out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from ..readers import ConfigError, ReaderBase, ReaderHolder, Shard
@@ -12,6 +13,8 @@ from .build import build
 from .config import as_config
 from .keys import SECTIONS, Config
 from .names import import_plugins
+from .paddleocr.lanes import Lanes
+from .paddleocr.translate import PaddleOCRHolder, Translated, refuse_version_2, translated
 from .plan import plan_section
 
 
@@ -21,14 +24,17 @@ def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder
     reader = build(loaded, plan_section(loaded, (name,), loaded[name], mode))
     if mode == "train":
         _warn_about_ranks(reader)
-    return hold(loaded, name, reader)
+    return hold(
+        loaded, name, reader, partial(PaddleOCRHolder, loaded) if isinstance(loaded, Translated) else ReaderHolder
+    )
 
 
 def open_section(config: Mapping[str, Any] | PathName, mode: str) -> tuple[Config, str]:
-    """The loaded config, with its plug-ins imported, and the name of the mode's section."""
+    """The loaded config, with its plug-ins imported and the mode's section made native, and that section's name."""
     require_choice("mode", mode, SECTIONS)
     loaded, name = as_config(config), SECTIONS[mode]
     if loaded.get(name) is None:
+        refuse_version_2(loaded)
         nearest = suggest(name, loaded.keys() - SECTIONS.values())
         raise ConfigError(
             f"{loaded.place(())}mode {mode} needs a section {name}, and there is none. "
@@ -40,23 +46,26 @@ def open_section(config: Mapping[str, Any] | PathName, mode: str) -> tuple[Confi
     plugins = settings.get("plugins") or []
     with loaded.at(("Global", "plugins")):
         import_plugins(plugins if isinstance(plugins, (list, tuple)) else [plugins])
-    return loaded, name
+    return translated(loaded, name, mode), name
 
 
-def hold(config: Config, name: str, reader: ReaderBase) -> ReaderHolder:
+def hold(
+    config: Config, name: str, reader: ReaderBase, holder: Callable[..., ReaderHolder] = ReaderHolder
+) -> ReaderHolder:
     for section in ("Global", name):
         if (seed := (config.get(section) or {}).get("seed")) is not None:
             with config.at((section, "seed")):
-                return ReaderHolder(reader, seed)
-    return ReaderHolder(reader)
+                return holder(reader, seed)
+    return holder(reader)
 
 
 def _warn_about_ranks(reader: ReaderBase) -> None:
     shards = [step for step in reader.walk() if isinstance(step, Shard)]
-    if not shards and (ranks := rank_and_world_size()[1]) > 1:
+    splits_itself = any(isinstance(step, Lanes) for step in reader.walk())
+    if not shards and not splits_itself and (ranks := rank_and_world_size()[1]) > 1:
         log.warning("All %d ranks will train on the same samples. Add a `shard` step after `shuffle`.", ranks)
     sharded = any(shard.num_shards > 1 for shard in shards)
-    if sharded and reader.length(Epoch()) is None and any(step.lossy for step in reader.walk()):
+    if sharded and reader.row_count(Epoch()) is None and any(step.lossy for step in reader.walk()):
         log.warning(
             "Samples are dropped, so the ranks may get unequal numbers of batches, and training would hang. "
             "Use on_error: replace, or fix the number of steps: `repeat` before `batch`, and `take` after it."

@@ -1,3 +1,8 @@
 """Steps for text detection. Each class listed here gets a config name."""
 
-__all__: list[str] = []
+from .crop import RandomTextCrop
+from .db import DBTargets
+from .labels import DecodePolygons
+from .resize import RandomScale, ResizeForDetection
+
+__all__ = ["DBTargets", "DecodePolygons", "RandomScale", "RandomTextCrop", "ResizeForDetection"]

@@ -1,6 +1,10 @@
 """Steps for text recognition. Each step class listed here gets a config name."""
 
+from .classes import EncodeClass
 from .codec import TextCodec
+from .distort import DistortText
 from .encode import EncodeText
+from .rand_augment import RandAugment
+from .srn import SRNInputs
 
-__all__ = ["EncodeText", "TextCodec"]
+__all__ = ["DistortText", "EncodeClass", "EncodeText", "RandAugment", "SRNInputs", "TextCodec"]

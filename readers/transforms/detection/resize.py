@@ -1,0 +1,84 @@
+"""Pages to the sizes that detectors train and run on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...base import ReaderBase
+from ...chunk import Array, Sample
+from ...errors import require, require_count
+from ...opencv import cv2
+from ...spec import Field, Spec
+from ..image.base import height_and_width, interval
+from ..image.geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
+
+
+def _resized(image: Array, height: int, width: int, flag: int) -> tuple[Array, Matrix]:
+    matrix = (width / image.shape[1], 0, 0), (0, height / image.shape[0], 0)
+    return cv2.resize(image, (width, height), interpolation=flag), matrix
+
+
+class RandomScale(GeometricTransform):
+    """Scales an image and its `polygons` by one factor, which is uniform in `scale`: [min, max]."""
+
+    random = True
+    draws = 1
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        scale: Sequence[float] = (0.5, 3.0),
+        interpolation: Interpolation = "bilinear",
+        field: str = "image",
+    ) -> None:
+        self.use_field(field)
+        self.least, self.most = interval("scale", scale, 0)
+        require(self.least > 0, f"scale must be above 0, not {scale!r}.")
+        self.flag = interpolation_flag(interpolation)
+
+    def output_size(self, height: int | None, width: int | None) -> tuple[None, None]:
+        return None, None
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        factor = self.least + draws[0] * (self.most - self.least)
+        height, width = (max(1, round(side * factor)) for side in image.shape[:2])
+        return _resized(self.interpolable(image), height, width, self.flag)
+
+
+class ResizeForDetection(GeometricTransform):
+    """Resizes an image and its `polygons` for a detector. Adds `ratio`: the new height and width over the old.
+
+    Without `size`, the longer side is limited to `max_side`, and both are rounded down to a `multiple`.
+    """
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        size: int | Sequence[int] | None = None,
+        max_side: int = 2400,
+        multiple: int = 32,
+        field: str = "image",
+    ) -> None:
+        self.use_field(field)
+        require_count("max_side", max_side)
+        require_count("multiple", multiple)
+        self.fixed = None if size is None else height_and_width(size)
+        self.max_side, self.multiple = max_side, multiple
+
+    def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
+        return self.fixed or (None, None)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return {**super().output_spec(spec), "ratio": Field(np.float64, [2])}
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        scale = min(1, self.max_side / max(image.shape[:2]))
+        rounded = (max(1, int(side * scale) // self.multiple) * self.multiple for side in image.shape[:2])
+        height, width = self.fixed or rounded
+        return _resized(self.interpolable(image), height, width, cv2.INTER_LINEAR)
+
+    def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
+        before = self.image_of(sample).shape
+        sample = super().apply(sample)
+        sample["ratio"] = np.divide(sample[self.field].shape[:2], before[:2])
+        return sample

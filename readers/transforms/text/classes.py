@@ -1,0 +1,33 @@
+"""Class names into numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...base import ReaderBase
+from ...chunk import Sample
+from ...errors import DataError, require, suggest
+from ...spec import Field, Spec
+from ...transform import Transform
+
+
+class EncodeClass(Transform):
+    """Replaces a label with its position in `classes`, comparing them as text. Any other label is a bad sample."""
+
+    random = False
+
+    def __init__(self, source: ReaderBase, classes: Sequence[str | int], field: str = "label") -> None:
+        self.numbers = {str(name): number for number, name in enumerate(classes)}
+        require(0 < len(classes) == len(self.numbers), f"classes must name each class once, not {classes}.")
+        self.field, self.needs = field, (field,)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return {**spec, self.field: Field(np.int64)}
+
+    def apply(self, sample: Sample) -> Sample:
+        label = sample[self.field]
+        name = label.decode() if isinstance(label, bytes) else str(label)
+        if name not in self.numbers:
+            raise DataError(f"the label {name!r} is no known class. {suggest(name, self.numbers)}", "unknown class")
+        sample[self.field] = self.numbers[name]
+        return sample

@@ -1,0 +1,29 @@
+"""Smooth warps from a few moved points."""
+
+import numpy as np
+
+from ...chunk import Array
+from ...opencv import cv2
+
+#: The warp is worked out once for each cell of about this many pixels a side, and interpolated in between.
+_CELL = 8
+
+
+def warp(image: Array, points: Array, moves: Array) -> Array:
+    """Move each point, given as x + iy, and let the pixels follow: moving least squares, with similarities."""
+    height, width = image.shape[:2]
+    x, y = ((np.arange(cells := side // _CELL + 2) + 0.5) * (side / cells) - 0.5 for side in (width, height))
+    grid = (x + 1j * y[:, None])[..., None]
+    # Each place in the result looks up its source, so the fit goes from the moved points to the old ones.
+    offsets = points + moves - grid
+    weights = 1 / (offsets.real**2 + offsets.imag**2 + 1e-6)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    centre = (weights * offsets).sum(axis=-1)
+    offsets -= centre[..., None]
+    weighted = weights * offsets.conj()
+    turn = (weighted * moves).sum(axis=-1) / ((weighted * offsets).real.sum(axis=-1) + 1e-9)
+    shift = turn * centre - (weights * moves).sum(axis=-1)
+    along_x, along_y = (cv2.resize(part.astype(np.float32), (width, height)) for part in (shift.real, shift.imag))
+    along_x += np.arange(width, dtype=np.float32)
+    along_y += np.arange(height, dtype=np.float32)[:, None]
+    return np.asarray(cv2.remap(image, along_x, along_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))

@@ -1,0 +1,5 @@
+"""Runs the configs and custom readers of PaddleOCR 1.x, by translating their sections into native ones."""
+
+from .characters import CharacterOps
+
+__all__ = ["CharacterOps"]
