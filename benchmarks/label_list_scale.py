@@ -3,8 +3,8 @@
     python benchmarks/label_list_scale.py [--millions 1 2 5 10] [--kinds ascii crlf chinese chinese-crlf]
 
 Each list is written to a temporary folder, and so is in the page cache when a fresh process opens it. Workers
-then read shuffled samples, and report their private memory from /proc/self/smaps_rollup. "Added" is that memory
-less what they have with a list of 100,000 lines. The exit status is 1 if a list misses 5 s or 30 MB.
+then read shuffled samples, and report their private memory from /proc/self/smaps_rollup: all of it, and not only
+what the list adds. The exit status is 1 if a list misses 5 s or 30 MB.
 """
 
 import argparse
@@ -26,7 +26,7 @@ KINDS = {
     "chinese": ("第{}号中文标签é", "\n"),
     "chinese-crlf": ("第{}号中文标签é", "\r\n"),
 }
-IMAGES, BASELINE_LINES, BATCH_SIZE = 1000, 100_000, 1000
+IMAGES, BATCH_SIZE = 1000, 1000
 MOST_SECONDS, MOST_MEGABYTES = 5, 30
 
 
@@ -82,19 +82,14 @@ def main():
         Path(folder, "images").mkdir()
         for number in range(IMAGES):
             Path(folder, image_name(number)).write_bytes(b"never decoded")
-        write_list(path, BASELINE_LINES, "ascii")
-        baseline = in_fresh_process(path, options)["worker"]
-        print(
-            "| List | Lines | File MB | Open s | Parent peak MB | Worker private MB | Added MB |\n" + "|---" * 7 + "|"
-        )
+        print("| List | Lines | File MB | Open s | Parent peak MB | Worker private MB |\n" + "|---" * 6 + "|")
         for kind, millions in itertools.product(options.kinds, options.millions):
             write_list(path, int(millions * 1e6), kind)
             result = in_fresh_process(path, options)
-            added = result["worker"] - baseline
-            missed |= result["seconds"] >= MOST_SECONDS or added >= MOST_MEGABYTES
+            missed |= result["seconds"] >= MOST_SECONDS or result["worker"] >= MOST_MEGABYTES
             print(
                 f"| {kind} | {millions:g} M | {path.stat().st_size / 1e6:.0f} | {result['seconds']:.2f} "
-                f"| {result['parent']:.0f} | {result['worker']:.1f} | {added:.1f} |",
+                f"| {result['parent']:.0f} | {result['worker']:.1f} |",
                 flush=True,
             )
     return int(missed)

@@ -1,7 +1,7 @@
 """The contract that all readers share.
 
 Reading has two halves. `tickets` runs in the caller and settles the order: it yields cheap stand-ins for rows,
-which are index numbers or, from a stream, raw records. `load` turns tickets into rows. It depends on its
+which are index numbers or, from a stream, raw records. `load_rows` turns tickets into rows. It depends on its
 arguments alone, so it can run in any worker, in any order, and again after a crash.
 """
 
@@ -54,22 +54,22 @@ class ReaderBase:
     # What a reader is
 
     @property
-    def sources(self) -> Sequence["ReaderBase"]:
+    def upstream(self) -> Sequence["ReaderBase"]:
         return ()
 
     @property
     def indexed(self) -> bool:
-        """Whether tickets are the numbers below `size`, so that any of them can be loaded at any time."""
+        """Whether tickets are the numbers below `ticket_count`, so that any of them can be loaded at any time."""
         raise NotImplementedError
 
     @property
     def lossy(self) -> bool:
-        """Whether `load` may return fewer rows than it was given tickets."""
+        """Whether `load_rows` may return fewer rows than it was given tickets."""
         return False
 
     @property
     def deferred(self) -> bool:
-        """Whether `load` has work to do. If not, the tickets are the finished rows."""
+        """Whether `load_rows` has work to do. If not, the tickets are the finished rows."""
         return True
 
     @property
@@ -86,13 +86,13 @@ class ReaderBase:
         """Each field's dtype, shape and nesting."""
         return self._probed_spec
 
-    def size(self, epoch: Epoch) -> int:
+    def ticket_count(self, epoch: Epoch) -> int:
         """The number of tickets, for an indexed reader."""
         raise NotImplementedError
 
-    def length(self, epoch: Epoch) -> int | None:
+    def row_count(self, epoch: Epoch) -> int | None:
         """The number of rows that an epoch delivers, if that is known in advance."""
-        return self.size(epoch) if self.indexed and not (self.lossy or self.endless) else None
+        return self.ticket_count(epoch) if self.indexed and not (self.lossy or self.endless) else None
 
     def fingerprint(self) -> Any:
         """A small JSON value that changes when the data behind this step does, but not when the data moves."""
@@ -102,11 +102,11 @@ class ReaderBase:
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         """The epoch's tickets whose position is `start` or more, about `rows` at a time."""
-        size = self.size(run.epoch)
+        size = self.ticket_count(run.epoch)
         for first in range(start, size, rows):
             yield Chunk.tickets(np.arange(first, min(first + rows, size)))
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         """The rows for these tickets, with their positions. Never call it directly: use `job.load`."""
         raise NotImplementedError
 
@@ -120,12 +120,12 @@ class ReaderBase:
 
     def reinit(self) -> None:
         """Called in the calling process before each pass."""
-        for source in self.sources:
+        for source in self.upstream:
             source.reinit()
 
     def close(self) -> None:
         """Release processes and files. Reading again acquires them anew."""
-        for source in self.sources:
+        for source in self.upstream:
             source.close()
 
     # Derived from the above
@@ -150,7 +150,7 @@ class ReaderBase:
 
     def walk(self) -> Iterator["ReaderBase"]:
         """The whole chain, from the file readers to this step."""
-        for source in self.sources:
+        for source in self.upstream:
             yield from source.walk()
         yield self
 
@@ -193,7 +193,7 @@ class ReaderBase:
 
 
 def known_length(reader: ReaderBase, epoch: Epoch) -> int:
-    length = reader.length(epoch)
+    length = reader.row_count(epoch)
     if length is None:
         raise UnknownLengthError(
             "This reader's length is unknown: it reads a stream, drops samples or never ends. "
@@ -224,7 +224,7 @@ class DecoratedReader(ReaderBase):
         return False
 
     @property
-    def sources(self) -> Sequence[ReaderBase]:
+    def upstream(self) -> Sequence[ReaderBase]:
         return (self.source,)
 
     @property
@@ -251,16 +251,16 @@ class DecoratedReader(ReaderBase):
     def spec(self) -> Spec:
         return self.source.spec
 
-    def size(self, epoch: Epoch) -> int:
-        return self.source.size(epoch)
+    def ticket_count(self, epoch: Epoch) -> int:
+        return self.source.ticket_count(epoch)
 
-    def length(self, epoch: Epoch) -> int | None:
-        return super().length(epoch) if self.indexed else self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        return super().row_count(epoch) if self.indexed else self.source.row_count(epoch)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        return super().tickets(run, start, rows) if self.indexed else self.source.tickets(run, start, rows)
+        return super().tickets(run, start, rows) if self.indexed else run.tickets(self.source, start, rows)
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, tickets)
 
 
@@ -271,7 +271,7 @@ class Reorder(DecoratedReader):
         """These tickets with the source's indices in place of this reader's."""
         raise NotImplementedError
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, self.route(tickets, job.epoch) if self.indexed else tickets)
 
 
@@ -294,5 +294,5 @@ class Collector(DecoratedReader):
     def deferred(self) -> bool:
         return False
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return tickets

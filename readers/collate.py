@@ -98,6 +98,13 @@ class Collate:
         return batch
 
 
+def batch_length(batch: Sample) -> int:
+    """The number of samples in a batch."""
+    offsets = [value for name, value in batch.items() if name.endswith("_lod") and name[:-4] in batch]
+    sized = (len(value) for value in batch.values() if isinstance(value, list) or getattr(value, "ndim", 0))
+    return len(offsets[0]) - 1 if offsets else next(sized, 1)
+
+
 class _Unlike(Exception):
     """Holds the numbers of two rows that do not fit together."""
 

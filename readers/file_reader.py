@@ -75,11 +75,11 @@ class FileReader(ReaderBase):
     def indexed(self) -> bool:
         return type(self).__len__ is not ReaderBase.__len__ and type(self).records is FileReader.records
 
-    def size(self, epoch: Epoch) -> int:
+    def ticket_count(self, epoch: Epoch) -> int:
         return len(self)
 
-    def length(self, epoch: Epoch) -> int | None:
-        return self.size(epoch) if self.indexed else None
+    def row_count(self, epoch: Epoch) -> int | None:
+        return self.ticket_count(epoch) if self.indexed else None
 
     def origin_codes(self, indices: Indices) -> Indices:
         """This reader and an index in one number, which travels with each row."""
@@ -121,7 +121,7 @@ class FileReader(ReaderBase):
         keys = scramble(tickets.indices, epoch.key("sample")) ^ tickets.keys
         return Chunk(tickets.columns, tickets.positions, keys, self.origin_codes(tickets.indices))
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if self.indexed:
             chunk = self._stamped(tickets, job.epoch)
             columns = None if self._checked else job.at_once(self, lambda: self.read_columns(tickets.indices, job))

@@ -10,7 +10,7 @@ from .base import ReaderBase, known_length
 from .chunk import Sample
 from .errors import DataError, ReaderError, log, require, require_count
 from .randomness import Epoch
-from .run import Observer, Run
+from .run import Run, Watch
 from .spec import Spec
 from .tally import Tally
 
@@ -21,7 +21,7 @@ class ReaderHolder:
     def __init__(self, reader: ReaderBase, seed: int = 0) -> None:
         require_count("seed", seed, 0)
         self.seed = int(seed)
-        self.observer: Observer | None = None
+        self._watch = Watch()
         self._rows: Generator[tuple[int, Sample], None, None] | None = None
         self._hold(reader)
 
@@ -78,8 +78,8 @@ class ReaderHolder:
         except BaseException:
             self._rows = None  # The cursor has not moved, so reading on tries the same batch again.
             raise
-        if self.observer is not None:
-            self.observer.waited(start, time.perf_counter())
+        if self._watch.observer is not None:
+            self._watch.observer.waited(start, time.perf_counter(), batch)
         return batch
 
     def _read(self) -> Generator[tuple[int, Sample], None, None]:
@@ -87,14 +87,14 @@ class ReaderHolder:
         self.reader.reinit()
         self._tally = Tally()
         cursor = start
-        for chunk in Run(epoch, self._tally, self.observer).results(self.reader, start):
+        for chunk in Run(epoch, self._tally, self._watch).results(self.reader, start):
             for row, position in enumerate(chunk.positions.tolist()):
                 cursor = position + 1
                 yield cursor, chunk.sample(row)
         whole = not start and not epoch.shard_offset
         self._tally.finish(epoch.number, whole)
         if whole and not cursor:
-            if self.reader.length(epoch) != 0:
+            if self.reader.row_count(epoch) != 0:
                 raise DataError(
                     f"Epoch {epoch.number} has no batches: the source is empty, every sample was dropped, or too few "
                     f"are left for one batch with drop_last.{self._tally.by_reason()}",
@@ -161,7 +161,7 @@ class ReaderHolder:
 
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch, as a small dict that JSON can hold."""
-        if self._ended or (self.reader.indexed and 0 < self.reader.size(self._epoch) <= self._cursor):
+        if self._ended or (self.reader.indexed and 0 < self.reader.ticket_count(self._epoch) <= self._cursor):
             return state.save(self.reader, self._described(), self._epoch.following(), 0)
         return state.save(self.reader, self._described(), self._epoch, self._cursor)
 
@@ -174,7 +174,7 @@ class ReaderHolder:
     def _skip_spent_epoch(self) -> None:
         """A state from after the last batch belongs to the next epoch. Only reading may be able to tell."""
         if self.reader.indexed and not self.reader.lossy:
-            spent = self._cursor >= self.reader.size(self._epoch)
+            spent = self._cursor >= self.reader.ticket_count(self._epoch)
         else:
             rows = self._read()
             first = list(itertools.islice(rows, 1))

@@ -100,7 +100,7 @@ class _Room:
 
 @dataclass
 class Job:
-    """What a reader's `load` works with."""
+    """What a reader's `load_rows` works with."""
 
     place: Workplace
     task: Task
@@ -121,11 +121,11 @@ class Job:
         return min(self.failures, key=lambda failure: failure.position, default=None)
 
     def load(self, reader: "ReaderBase", tickets: Chunk) -> Chunk:
-        """The way to call another reader's `load`."""
+        """The way to call another reader's `load_rows`."""
         if not len(tickets):
             return tickets.with_columns({})
         start = time.perf_counter() if self.task.timed else 0.0
-        chunk = reader.load(tickets, self)
+        chunk = reader.load_rows(tickets, self)
         if self.task.timed:
             self.report.spans.append(Span(reader.uid, start, time.perf_counter(), len(chunk), os.getpid()))
         for column in chunk.columns.values() if len(chunk) else ():

@@ -59,7 +59,7 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
             return Epoch(seed, number), cursor
         saved = state["shard"]
         in_step = saved["used"] is not None or (
-            reader.length(Epoch()) is not None and not any(step.lossy for step in reader.walk())
+            reader.row_count(Epoch()) is not None and not any(step.lossy for step in reader.walk())
         )
         if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
             return Epoch(seed, number, shard_offset=int(saved["offset"])), cursor
@@ -95,7 +95,7 @@ def describe_chain(reader: ReaderBase) -> list[dict[str, Any]]:
         if options is None:
             continue
         if isinstance(step, FileReader) and step.indexed:
-            options["number of samples"] = step.size(Epoch())
+            options["number of samples"] = step.ticket_count(Epoch())
         if (fingerprint := step.fingerprint()) is not None:
             options["content"] = fingerprint
         chain.append({"step": type(step).__name__, **options})

@@ -55,13 +55,13 @@ class Transform(DecoratedReader):
     def deferred(self) -> bool:
         return True
 
-    def length(self, epoch: Epoch) -> int | None:
-        return None if self.drops else super().length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        return None if self.drops else super().row_count(epoch)
 
     def source_cursor(self, cursor: int) -> int:
         return cursor
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk = job.load(self.source, tickets)
         if not len(chunk):
             return chunk

@@ -31,7 +31,7 @@ def check_reader(
         return reader_main(Config({**loaded, "Global": settings}, loaded.places), mode)
 
     with opened(0) as reader:
-        spec, length = reader.spec, reader.reader.length(Epoch(reader.seed))
+        spec, length = reader.spec, reader.reader.row_count(Epoch(reader.seed))
         first, states = [], [json.dumps(reader.state_dict())]
         for batch in itertools.islice(reader, max_batches):
             _check_spec(batch, spec)

@@ -81,7 +81,7 @@ class Gauge(DecoratedReader):
     def lane(self, tickets: Chunk) -> int | None:
         return self.source.lane(tickets)
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk = job.load(self.source, tickets)
         findings = Findings(len(tickets) if self.counts else 0)
         for sample, origin in zip(chunk.samples(), chunk.origins.tolist(), strict=True):

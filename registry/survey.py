@@ -29,7 +29,7 @@ from ..readers.chunk import Chunk
 from ..readers.file_reader import describe_origin
 from ..readers.job import Job
 from ..readers.randomness import Epoch
-from ..readers.run import Observer, Run
+from ..readers.run import Observer, Run, Watch
 from ..readers.tally import BadSample, Report
 from . import findings as measures
 from .build import build
@@ -89,7 +89,7 @@ class Survey(Observer):
         reader = Multiprocess(_Emptied(_guarded(chain)), self.workers)
         self.readers.update(reader.by_uid())
         self._known_bad = set(self.bad) if plan.parts else set()
-        run = Run(Epoch(hold(self._config, section, reader).seed), observer=self)
+        run = Run(Epoch(hold(self._config, section, reader).seed), watch=Watch(self))
         try:
             reader.reinit()
             for _ in run.results(reader, 0, chain.chunk_rows if chain.batched else _TASK_ROWS):
@@ -154,7 +154,7 @@ class _Emptied(DecoratedReader):
     def lane(self, tickets: Chunk) -> int | None:
         return self.source.lane(tickets)
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, tickets).with_columns({})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..readers import ReaderHolder
+from ..readers.collate import batch_length
 from ..readers.errors import require, require_choice
 from ..readers.randomness import Epoch
 from ..registry import load_config
@@ -38,7 +39,7 @@ def with_progress(reader: ReaderHolder, description: str) -> Iterable[Any]:
 
     # Its monitor thread would be running when the workers are forked.
     bar = type("Bar", (tqdm,), {"monitor_interval": 0})
-    total = reader.reader.length(Epoch(reader.seed))
+    total = reader.reader.row_count(Epoch(reader.seed))
     unit = "batch" if reader.reader.batched else "sample"
     return bar(iter(reader), description, total, leave=False, unit=unit, disable=None)  # type: ignore[no-any-return]
 
@@ -46,7 +47,4 @@ def with_progress(reader: ReaderHolder, description: str) -> Iterable[Any]:
 def samples_in(reader: ReaderHolder, batch: Any) -> int:
     if not reader.reader.batched:
         return 1
-    if not isinstance(batch, dict):
-        return len(batch)
-    offsets = [value for name, value in batch.items() if name.endswith("_lod") and name[:-4] in batch]
-    return len(offsets[0]) - 1 if offsets else len(next(iter(batch.values())))
+    return batch_length(batch) if isinstance(batch, dict) else len(batch)

@@ -53,12 +53,12 @@ class Balance(Reorder):
         self._weights = np.full(len(numbers), self._sizes[1:].mean())
         self._weights[0] = self._sizes[0]
 
-    def size(self, epoch: Epoch) -> int:
+    def ticket_count(self, epoch: Epoch) -> int:
         return self.num_samples or len(self._members)
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         key = epoch.key(self.salt)
-        groups, draws = share_out(tickets.indices, self._weights, self.size(epoch), key)
+        groups, draws = share_out(tickets.indices, self._weights, self.ticket_count(epoch), key)
         sizes = self._sizes[groups]
         rounds, places = np.divmod(draws, sizes)
         members = self._members[self._starts[groups] + permute_each(places, sizes, scramble(groups, key))]
@@ -72,7 +72,7 @@ def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
     known = reader.read_field(field) if hasattr(reader, "read_field") else None
     if known is not None:
         return known.tolist() if isinstance(known, np.ndarray) else known  # type: ignore[no-any-return]
-    labels: list[Any] = [None] * reader.size(Epoch())
+    labels: list[Any] = [None] * reader.ticket_count(Epoch())
     for chunk, failure, *_ in in_this_process(Run(Epoch()), reader, 0, _ROWS_AT_ONCE):
         if failure is not None and not failure.excusable:
             raise failure.exception()

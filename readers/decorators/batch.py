@@ -39,7 +39,7 @@ class Batch(DecoratedReader):
         require_count("batch_size", batch_size)
         self.batch_size, self.drop_last = int(batch_size), drop_last
         self.collate = Collate(pad, pad_value, lod, lists, lambda: source.spec)
-        samples = source.size(Epoch()) if source.indexed else source.length(Epoch())
+        samples = source.ticket_count(Epoch()) if source.indexed else source.row_count(Epoch())
         require(
             not drop_last or samples is None or samples >= batch_size,
             f"drop_last leaves no batch: there are {samples} samples and batch_size is {batch_size}. "
@@ -78,11 +78,11 @@ class Batch(DecoratedReader):
     def _count(self, samples: int) -> int:
         return (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
 
-    def size(self, epoch: Epoch) -> int:
-        return self._count(self.source.size(epoch))
+    def ticket_count(self, epoch: Epoch) -> int:
+        return self._count(self.source.ticket_count(epoch))
 
-    def length(self, epoch: Epoch) -> int | None:
-        samples = self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        samples = self.source.row_count(epoch)
         return None if samples is None else self._count(samples)
 
     def fingerprint(self) -> Any:
@@ -97,13 +97,13 @@ class Batch(DecoratedReader):
     def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
         """A batch has the position of its last sample, so the cursor goes straight through to the source."""
         size, describe = self.batch_size, Workplace(self.by_uid()).describe
-        chunks = self.source.tickets(run, start, size) if self.deferred else run.results(self.source, start, size)
+        chunks = run.tickets(self.source, start, size) if self.deferred else run.results(self.source, start, size)
         for members in recut(chunks, size):
             if len(members) == size or not self.drop_last:
                 row = members.take(slice(1)).with_positions(members.positions[-1:])
                 yield row.with_samples([{"members": members} if self.deferred else self.collate(members, describe)])
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
             return tickets
         batches: list[Sample] = []
@@ -131,5 +131,5 @@ class Batch(DecoratedReader):
         if not self.indexed:
             return tickets.columns["members"][row]  # type: ignore[no-any-return]
         first = int(tickets.indices[row]) * self.batch_size
-        members = Chunk.tickets(np.arange(first, min(first + self.batch_size, self.source.size(epoch))))
+        members = Chunk.tickets(np.arange(first, min(first + self.batch_size, self.source.ticket_count(epoch))))
         return members.with_keys(members.keys ^ tickets.keys[row]) if tickets.keys[row] else members

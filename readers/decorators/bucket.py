@@ -44,7 +44,7 @@ class Bucket(Collector):
         self.field, self.axis = field, axis
         self.collate = Collate(pad, pad_value, lod, lists, lambda: source.spec)
         require(
-            self.length(Epoch()) != 0 or not drop_last,
+            self.row_count(Epoch()) != 0 or not drop_last,
             f"drop_last leaves no batch of {batch_size}. Lower batch_size, or set drop_last to false.",
         )
 
@@ -58,8 +58,8 @@ class Bucket(Collector):
             raise missing_field(self.field, self.source.spec, self.step_name)
         return self.collate.spec(self.source.spec, self.batch_size if self.drop_last else None)
 
-    def length(self, epoch: Epoch) -> int | None:
-        samples = self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        samples = self.source.row_count(epoch)
         return (
             None if samples is None else (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
         )

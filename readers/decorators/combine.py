@@ -28,7 +28,7 @@ class Combiner(ReaderBase):
         self.readers = list(readers)
 
     @property
-    def sources(self) -> Sequence[ReaderBase]:
+    def upstream(self) -> Sequence[ReaderBase]:
         return self.readers
 
     @property
@@ -46,7 +46,7 @@ class Combiner(ReaderBase):
     @cached_property
     def spec(self) -> Spec:
         """For readers that take turns, whose samples must be alike."""
-        specs = {n: reader.spec for n, reader in enumerate(self.readers) if reader.length(Epoch()) != 0}
+        specs = {n: reader.spec for n, reader in enumerate(self.readers) if reader.row_count(Epoch()) != 0}
         first, model = next(iter(specs.items()), (0, self.readers[0].spec))
         for number, spec in specs.items():
             for name in {**model, **spec}:
@@ -83,11 +83,11 @@ class Concat(Combiner):
     def deferred(self) -> bool:
         return any(reader.deferred for reader in self.readers)
 
-    def size(self, epoch: Epoch) -> int:
-        return sum(reader.size(epoch) for reader in self.readers)
+    def ticket_count(self, epoch: Epoch) -> int:
+        return sum(reader.ticket_count(epoch) for reader in self.readers)
 
-    def length(self, epoch: Epoch) -> int | None:
-        lengths = [reader.length(epoch) for reader in self.readers]
+    def row_count(self, epoch: Epoch) -> int | None:
+        lengths = [reader.row_count(epoch) for reader in self.readers]
         return None if None in lengths else sum(length or 0 for length in lengths)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
@@ -100,11 +100,11 @@ class Concat(Combiner):
         )
         return numbered(chunks, start)
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
             return tickets
         if self.indexed:
-            starts = np.cumsum([0, *(reader.size(job.epoch) for reader in self.readers[:-1])])
+            starts = np.cumsum([0, *(reader.ticket_count(job.epoch) for reader in self.readers[:-1])])
             numbers = np.searchsorted(starts, tickets.indices, side="right") - 1
             tickets = tickets.updated({"index": tickets.indices - starts[numbers]})
         else:
@@ -153,11 +153,11 @@ class Zip(Combiner):
     def spec(self) -> Spec:
         return _side_by_side([reader.spec for reader in self.readers])
 
-    def size(self, epoch: Epoch) -> int:
-        return min(reader.size(epoch) for reader in self.readers)
+    def ticket_count(self, epoch: Epoch) -> int:
+        return min(reader.ticket_count(epoch) for reader in self.readers)
 
-    def length(self, epoch: Epoch) -> int | None:
-        lengths = [reader.length(epoch) for reader in self.readers if not reader.endless]
+    def row_count(self, epoch: Epoch) -> int | None:
+        lengths = [reader.row_count(epoch) for reader in self.readers if not reader.endless]
         return None if self.lossy or None in lengths else min((length or 0 for length in lengths), default=None)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
@@ -183,7 +183,7 @@ class Zip(Combiner):
         keys = np.asarray(held[f"keys {number}"]) ^ tickets.keys
         return Chunk(columns, tickets.positions, keys, np.asarray(held[f"origins {number}"]))
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         parts = []
         for number, reader in enumerate(self.readers):
             parts.append(job.branch(number).load(reader, tickets if self.indexed else self._unbundled(tickets, number)))

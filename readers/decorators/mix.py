@@ -39,7 +39,7 @@ class Mix(Combiner):
         self.weights, self.num_samples = np.array(weights, np.float64), num_samples
         self._used = {number: reader for number, reader in enumerate(self.readers) if weights[number]}
         for number, reader in self._used.items():
-            if reader.indexed and not reader.size(Epoch()):
+            if reader.indexed and not reader.ticket_count(Epoch()):
                 raise self._empty(number)
 
     def _empty(self, number: int) -> DataError:
@@ -53,18 +53,20 @@ class Mix(Combiner):
     def endless(self) -> bool:
         return self.num_samples is None and any(reader.endless for reader in self._used.values())
 
-    def size(self, epoch: Epoch) -> int:
-        return self.num_samples or sum(reader.size(epoch) for reader in self._used.values())
+    def ticket_count(self, epoch: Epoch) -> int:
+        return self.num_samples or sum(reader.ticket_count(epoch) for reader in self._used.values())
 
-    def length(self, epoch: Epoch) -> int | None:
-        return None if self.lossy else self.size(epoch) if self.indexed else self.num_samples
+    def row_count(self, epoch: Epoch) -> int | None:
+        return None if self.lossy else self.ticket_count(epoch) if self.indexed else self.num_samples
 
     def _scattered(self, number: int, tickets: Chunk, epoch: Epoch) -> Chunk:
         """An indexed reader is drawn from at random, so that an epoch that uses a part of it uses another each time."""
         reader = self.readers[number]
         if not reader.indexed or reader.endless:
             return tickets
-        return tickets.updated({"index": permute(tickets.indices, reader.size(epoch), epoch.key(self.salt, number))})
+        return tickets.updated(
+            {"index": permute(tickets.indices, reader.ticket_count(epoch), epoch.key(self.salt, number))}
+        )
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
@@ -107,18 +109,20 @@ class Mix(Combiner):
                 yield tagged(tickets, f"branch {self.uid}", branch).updated({f"last {self.uid}": lasts})
                 tickets = following
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.indexed:
             tickets, branches = untagged(tickets, f"branch {self.uid}")
             count = len(self.readers)
             return load_branches(tickets, branches, lambda n, own: job.branch(n).load(self.readers[n % count], own))
 
         def load_draws(number: int, own: Chunk) -> Chunk:
-            rounds, indices = np.divmod(own.indices, self.readers[number].size(job.epoch))
+            rounds, indices = np.divmod(own.indices, self.readers[number].ticket_count(job.epoch))
             own = self._scattered(number, salted(own, rounds, self.salt).updated({"index": indices}), job.epoch)
             return job.branch(number).load(self.readers[number], own)
 
-        numbers, draws = share_out(tickets.indices, self.weights, self.size(job.epoch), job.epoch.key(self.salt))
+        numbers, draws = share_out(
+            tickets.indices, self.weights, self.ticket_count(job.epoch), job.epoch.key(self.salt)
+        )
         return load_branches(tickets.updated({"index": draws}), numbers, load_draws)
 
 

@@ -39,13 +39,13 @@ class OnError(DecoratedReader):
     def lossy(self) -> bool:
         return self.action == "skip" or self.source.lossy
 
-    def length(self, epoch: Epoch) -> int | None:
-        return None if self.lossy else self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        return None if self.lossy else self.source.row_count(epoch)
 
     def source_cursor(self, cursor: int) -> int:
         return cursor
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk, excused = self._attempt(tickets, job)
         job.report.screenings.append(Screening(self.uid, len(tickets), len(excused), self.max_bad_share))
         if not excused:
@@ -65,7 +65,7 @@ class OnError(DecoratedReader):
         for attempt in range(_REDRAWS):
             failed = tickets.take(np.isin(tickets.positions, [failure.position for failure in failures]))
             keys = scramble(failed.indices, derive(job.epoch.key(self.salt), attempt)) ^ failed.keys
-            indices = (keys % np.uint64(self.size(job.epoch))).astype(np.int64)
+            indices = (keys % np.uint64(self.ticket_count(job.epoch))).astype(np.int64)
             part, failures = self._attempt(failed.with_keys(keys).updated({"index": indices}), job)
             parts.append(part)
             if not failures:

@@ -64,7 +64,7 @@ def _seeder(reader: ReaderBase) -> ReaderBase | None:
         return None
     if isinstance(reader, Transform) and reader.random and not reader.draws and not reader.takes_rng:
         return reader
-    return next(filter(None, map(_seeder, reader.sources)), None)
+    return next(filter(None, map(_seeder, reader.upstream)), None)
 
 
 class _Queue:

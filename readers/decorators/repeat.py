@@ -32,7 +32,7 @@ class Repeat(DecoratedReader):
         # If the passes all have one order, rows from many of them can be loaded in one call.
         self._reorders = any(isinstance(step, Reorder) or not _single(step) for step in source.walk())
         if self.endless and source.indexed:
-            self.pass_rows = source.size(Epoch())
+            self.pass_rows = source.ticket_count(Epoch())
             if not self.pass_rows:
                 raise _nothing_to_repeat()
 
@@ -40,17 +40,17 @@ class Repeat(DecoratedReader):
     def endless(self) -> bool:
         return self.count is None
 
-    def size(self, epoch: Epoch) -> int:
-        return _NEVER if self.count is None else self.count * self.source.size(epoch)
+    def ticket_count(self, epoch: Epoch) -> int:
+        return _NEVER if self.count is None else self.count * self.source.ticket_count(epoch)
 
-    def length(self, epoch: Epoch) -> int | None:
-        length = self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        length = self.source.row_count(epoch)
         return None if length is None or self.count is None else length * self.count
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
-        length = self.source.length(run.epoch) or 0
+        length = self.source.row_count(run.epoch) or 0
         first = start // length if length else 0  # Whole passes need no replay if their length is known.
         chunks = numbered(self._passes(run, first, rows), start - first * length)
         return (chunk.with_positions(chunk.positions + first * length) for chunk in chunks)
@@ -65,11 +65,11 @@ class Repeat(DecoratedReader):
             if self.endless and not dealt:
                 raise _nothing_to_repeat()
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
             return tickets
         if self.indexed:
-            passes, indices = np.divmod(tickets.indices, self.source.size(job.epoch))
+            passes, indices = np.divmod(tickets.indices, self.source.ticket_count(job.epoch))
             tickets = tickets.updated({"index": indices})
             if not self._reorders:
                 return job.load(self.source, salted(tickets, passes, self.salt))
@@ -79,7 +79,7 @@ class Repeat(DecoratedReader):
 
 
 def _single(step: ReaderBase) -> bool:
-    return isinstance(step, DecoratedReader) or not step.sources
+    return isinstance(step, DecoratedReader) or not step.upstream
 
 
 def _nothing_to_repeat() -> DataError:

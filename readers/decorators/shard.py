@@ -61,16 +61,16 @@ class Shard(Reorder):
         spare = {"pad": self.num_shards - 1, "drop": 0, "keep": self.num_shards - 1 - self.shard_id}[self.remainder]
         return max(0, (total + spare) // self.num_shards)
 
-    def size(self, epoch: Epoch) -> int:
-        return self._share(self.source.size(epoch) - epoch.shard_offset)
+    def ticket_count(self, epoch: Epoch) -> int:
+        return self._share(self.source.ticket_count(epoch) - epoch.shard_offset)
 
-    def length(self, epoch: Epoch) -> int | None:
-        total = self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        total = self.source.row_count(epoch)
         return None if total is None else self._share(total - epoch.shard_offset)
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         wanted = tickets.indices * self.num_shards + (epoch.shard_offset + self.shard_id)
-        total = self.source.size(epoch)
+        total = self.source.ticket_count(epoch)
         if self.remainder == "pad" and wanted.max() >= total:
             return self._flagged(tickets, wanted >= total).updated({"index": wanted % total})
         return tickets.updated({"index": wanted})
@@ -90,12 +90,12 @@ class Shard(Reorder):
         return numbered(self._dealt(run, rows), start)
 
     def _dealt(self, run: Run, rows: int) -> Iterator[Chunk]:
-        remaining = numbered(self.source.tickets(run, 0, rows), run.epoch.shard_offset)
+        remaining = numbered(run.tickets(self.source, 0, rows), run.epoch.shard_offset)
         for round_ in recut(remaining, rows * self.num_shards):
             wanted = np.arange(self._share(len(round_))) * self.num_shards + self.shard_id
             yield self._flagged(round_.take(np.minimum(wanted, len(round_) - 1)), wanted >= len(round_))
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if self.indexed:
             tickets = self.route(tickets, job.epoch)
         if not self.mask:

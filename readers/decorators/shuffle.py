@@ -33,7 +33,7 @@ class Shuffle(Reorder):
                 own = blocks == block
                 indices[own] = permute(indices[own], self.buffer_size, epoch.key(self.salt, block))
             return tickets.updated({"index": blocks * self.buffer_size + indices})
-        return tickets.updated({"index": permute(tickets.indices, self.size(epoch), epoch.key(self.salt))})
+        return tickets.updated({"index": permute(tickets.indices, self.ticket_count(epoch), epoch.key(self.salt))})
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
@@ -43,7 +43,7 @@ class Shuffle(Reorder):
     def _buffered(self, run: Run, rows: int) -> Iterator[Chunk]:
         key = run.epoch.key(self.salt)
         # One-row copies, so that a row that stays long keeps no whole chunk alive.
-        arrivals = (chunk.take([row]) for chunk in self.source.tickets(run, 0, rows) for row in range(len(chunk)))
+        arrivals = (chunk.take([row]) for chunk in run.tickets(self.source, 0, rows) for row in range(len(chunk)))
         buffer = list(itertools.islice(arrivals, self.buffer_size))
         draws = (
             draw

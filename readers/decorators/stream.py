@@ -20,7 +20,7 @@ class StreamDecorator(Collector):
     """Subclasses define the generator `decorate(samples)`, which may reorder, merge, split or drop.
 
     It runs in the calling process with `random` and `np.random` seeded for the epoch, while workers do the steps
-    before it. Resuming replays the epoch, and the length is unknown unless a subclass defines `length`.
+    before it. Resuming replays the epoch, and the length is unknown unless a subclass defines `row_count`.
     """
 
     def decorate(self, samples: Iterator[Sample]) -> Iterator[Sample]:
@@ -30,7 +30,7 @@ class StreamDecorator(Collector):
     def spec(self) -> Spec:
         return self._probed_spec
 
-    def length(self, epoch: Epoch) -> int | None:
+    def row_count(self, epoch: Epoch) -> int | None:
         return None
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:

@@ -49,7 +49,7 @@ class _Counting(DecoratedReader):
     def _arrivals(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         return self.source.tickets(run, start, rows) if self.deferred else run.results(self.source, start, rows)
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, tickets) if self.deferred else tickets
 
 
@@ -60,11 +60,11 @@ class Take(_Counting):
     def endless(self) -> bool:
         return False
 
-    def size(self, epoch: Epoch) -> int:
-        return min(self.count, self.source.size(epoch))
+    def ticket_count(self, epoch: Epoch) -> int:
+        return min(self.count, self.source.ticket_count(epoch))
 
-    def length(self, epoch: Epoch) -> int | None:
-        length = self.count if self.source.endless else self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        length = self.count if self.source.endless else self.source.row_count(epoch)
         return None if length is None else min(self.count, length)
 
     @cached_property
@@ -96,11 +96,11 @@ class Take(_Counting):
 class Skip(_Counting):
     """Leaves out the first `count` samples of each epoch, or batches if it comes after `batch`."""
 
-    def size(self, epoch: Epoch) -> int:
-        return max(0, self.source.size(epoch) - self.count)
+    def ticket_count(self, epoch: Epoch) -> int:
+        return max(0, self.source.ticket_count(epoch) - self.count)
 
-    def length(self, epoch: Epoch) -> int | None:
-        length = self.source.length(epoch)
+    def row_count(self, epoch: Epoch) -> int | None:
+        length = self.source.row_count(epoch)
         return None if length is None else max(0, length - self.count)
 
     def fingerprint(self) -> Any:
@@ -113,5 +113,7 @@ class Skip(_Counting):
                 yield chunk.take(slice(unwanted, None))
             unwanted = max(0, unwanted - len(chunk))
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
-        return super().load(tickets.updated({"index": tickets.indices + self.count}) if self.indexed else tickets, job)
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        return super().load_rows(
+            tickets.updated({"index": tickets.indices + self.count}) if self.indexed else tickets, job
+        )

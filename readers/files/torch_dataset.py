@@ -51,9 +51,9 @@ class TorchDataset(FileReader):
     def origin(self, index: int) -> str:
         return f"{type(self.dataset).__name__}[{index}]"
 
-    def load(self, tickets: Chunk, job: Job) -> Chunk:
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         with _torch_generator_kept():
-            return super().load(tickets, job)
+            return super().load_rows(tickets, job)
 
     def read(self, index: int) -> Sample:
         torch = _torch()

@@ -26,22 +26,22 @@ class Line:
         self, backend: Backend, groups: dict[int, int], run: Run, reader: ReaderBase, start: int, rows: int
     ) -> None:
         self.backend, self.groups, self.reader, self.rows = backend, groups, reader, rows
-        self.identity = (run.epoch, run.observer is None, start, rows)
+        self.identity = (run.epoch, start, rows)
         self.handles: deque[Any] = deque()
         self.exhausted = False
         #: What the source of the tickets raised. It waits until the tasks before it are delivered.
         self.error: Exception | None = None
         self._sizes: deque[int] = deque()
         # An index needs no executor, and holding on to one would keep a forgotten reader's workers alive.
-        self._run = Run(run.epoch, observer=run.observer) if reader.indexed else run
+        self._run = Run(run.epoch, watch=run.watch) if reader.indexed else run
         self._next = start
-        self._stream = None if reader.indexed else reader.tickets(run, start, rows)
+        self._stream = None if reader.indexed else run.tickets(reader, start, rows)
 
     def _pull(self) -> Chunk | None:
         if self._stream is not None:
             return next(self._stream, None)
         first = self._next
-        self._next = min(first + self.rows * self.groups.get(self.reader.uid, 1), self.reader.size(self._run.epoch))
+        self._next = min(first + self.rows * self.groups.get(self.reader.uid, 1), self.reader.ticket_count(self._run.epoch))
         return Chunk.tickets(np.arange(first, self._next)) if first < self._next else None
 
     def fill(self, capacity: int) -> None:

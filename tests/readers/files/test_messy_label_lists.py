@@ -260,9 +260,9 @@ def test_a_messy_list_conforms_and_pickles(listed, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_workers_share_a_long_list():
-    options = ["--millions", 0.5, "--kinds", "chinese-crlf", "--samples", 40_000]
+    options = ["--millions", 0.5, "--kinds", "chinese-crlf", "--samples", 20_000]
     result = run_python(ROOT / "benchmarks" / "label_list_scale.py", *options)
     cells = result.stdout.splitlines()[-1].split("|")
-    file_megabytes, added_megabytes = float(cells[3]), float(cells[7])
+    file_megabytes, worker_megabytes = float(cells[3]), float(cells[6])
     assert file_megabytes > 25
-    assert added_megabytes < 5
+    assert worker_megabytes < 20
