@@ -1,0 +1,242 @@
+"""What TFRecord files and tar shards share: indexes or streams of raw records, in an order, and a rank's share."""
+
+import itertools
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ..chunk import Chunk, Column, Sample
+from ..errors import DataError, require, require_choice, require_count
+from ..file_reader import FileReader
+from ..job import Job
+from ..randomness import Epoch, Indices, permute
+from ..ranks import rank_and_world_size
+from .offsets import cached_offsets
+from .ranges import RangeFile
+from .scanning import (
+    BAD_COMPRESSION,
+    BAD_HEADER,
+    DAMAGE,
+    BadCompression,
+    Cursor,
+    Found,
+    compression_of,
+    cursor_at_start,
+)
+
+MAX_RECORD_BYTES = 1 << 28
+ShardBy = Literal["files", "rows"] | None
+_SNIFFED_BYTES = 1024
+
+
+def check_record_size(length: int, limit: int) -> None:
+    if length > limit:
+        raise DataError(
+            f"the record takes {length:,} bytes, and max_record_bytes is {limit:,}. If it is so large, raise that.",
+            "record too large",
+        )
+
+
+class RecordFiles(FileReader):
+    """Indexed, unless a file is compressed. `read` and `origin` number all records in the order of the files;
+    `load_rows` first turns a position in this epoch and this shard into that number.
+    """
+
+    random = False
+    neutral_options = ("path", "max_record_bytes")
+    #: The format's name, for messages and the cache.
+    kind: str
+
+    # What a format defines
+
+    def _starts_plainly(self, start: bytes) -> bool:
+        """Whether these first bytes of a file are a sound header."""
+        raise NotImplementedError
+
+    def _scan(self, cursor: Cursor) -> Iterator[Found]:
+        raise NotImplementedError
+
+    def _decode(self, record: bytes) -> Sample:
+        raise NotImplementedError
+
+    def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
+        return Chunk.tickets(np.arange(len(records))).with_samples(list(map(self._decode, records))).columns
+
+    # Opening
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        num_samples: int | None,
+        shuffle_files: bool,
+        shard_by: ShardBy,
+        num_shards: int | None,
+        shard_id: int | None,
+        max_record_bytes: int,
+    ) -> None:
+        require_count("max_record_bytes", max_record_bytes)
+        require_count("num_samples", 1 if num_samples is None else num_samples)
+        self.shuffle_files, self.shard_by, self.max_record_bytes = shuffle_files, shard_by, max_record_bytes
+        self.shard_id, self.num_shards = _shard(shard_by, shard_id, num_shards)
+        if shard_by == "files":
+            require(
+                len(paths) >= self.num_shards,
+                f"{len(paths)} files cannot be dealt to {self.num_shards} shards. Use shard_by: rows.",
+            )
+            paths = paths[self.shard_id :: self.num_shards]
+        self.files = [RangeFile(path) for path in paths]
+        self.compressions = [self._compression(file) for file in self.files]
+        self.compressed = any(self.compressions)
+        #: An epoch is `count` records from number `first` on, wrapping round. None: as many as there are.
+        self.first, self.count = 0, num_samples
+        if self.indexed or shard_by == "rows":
+            tables = list(map(self._index, range(len(self.files))))
+            self.counts = np.array([len(table) for table in tables])
+            self.starts = np.cumsum(self.counts) - self.counts
+            self.table = np.concatenate(tables)
+            share = total = len(self.table)
+            if shard_by == "rows" and total:
+                share = -(-total // self.num_shards)
+                self.first = self.shard_id * share % total
+            self.count = min(share, num_samples or share)
+
+    def _compression(self, file: RangeFile) -> str | None:
+        start = file.read(0, min(file.size, _SNIFFED_BYTES)) if file.size else b""
+        file.close()
+        return None if self._starts_plainly(start) else compression_of(start)
+
+    def _index(self, which: int) -> Indices:
+        return cached_offsets(self.files[which], self.kind.lower(), 2, lambda: (f[:2] for f in self._found(which, 0)))
+
+    def _found(self, which: int, keep: int) -> Iterator[Found]:
+        with cursor_at_start(self.files[which], self.compressions[which], keep) as cursor:
+            end = 0
+            try:
+                scan = self._scan(cursor)
+                for found in scan:
+                    if found[:2] == (0, BAD_HEADER):
+                        if (following := next(scan, None)) is None:
+                            raise DataError(f"{self.files[which].name}: not a {self.kind} file, or damaged from "
+                                            "record 0 at offset 0 on. Correct the path.")  # fmt: skip
+                        yield found
+                        found = following
+                    yield found
+                    end = found.offset + max(found.length, 0)
+            except BadCompression:
+                yield Found(end, BAD_COMPRESSION)
+
+    @property
+    def indexed(self) -> bool:
+        return not self.compressed
+
+    def __len__(self) -> int:
+        return self.count or 0 if self.indexed else super().__len__()
+
+    def fingerprint(self) -> Any:
+        layout = zlib.crc32(repr([file.size for file in self.files]).encode())
+        for file in self.files[:: 1 + len(self.files) // 8]:
+            layout = zlib.crc32(file.read(0, min(file.size, 1 << 16)) if file.size else b"", layout)
+            file.close()
+        return f"{layout:08x}" + (f", shard {self.shard_id} of {self.num_shards}" if self.shard_by else "")
+
+    def close(self) -> None:
+        for file in self.files:
+            file.close()
+
+    # Reading
+
+    def _order(self, epoch: Epoch) -> Indices:
+        order = np.arange(len(self.files))
+        return permute(order, len(order), epoch.key(self.salt, "files")) if self.shuffle_files else order
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        if not self.indexed and not self._checked:
+            records: Any = tickets.columns["record"]
+            if all(0 <= found.length <= self.max_record_bytes for _, _, found in records):
+                columns = job.at_once(self, lambda: self._decode_together([found.data for _, _, found in records]))
+                if columns is not None:
+                    return tickets.with_columns(columns)
+        elif self.indexed and (self.shuffle_files or self.first):
+            order = self._order(job.epoch)
+            wanted, ends = (tickets.indices + self.first) % len(self.table), np.cumsum(self.counts[order])
+            which = np.searchsorted(ends, wanted, "right")
+            tickets = tickets.updated({"index": wanted - ends[which] + (self.starts + self.counts)[order[which]]})
+        return super().load_rows(tickets, job)
+
+    def _file_of(self, indices: Any) -> Any:
+        return np.searchsorted(self.starts, indices, "right") - 1
+
+    def _place(self, which: int, number: int, offset: int) -> str:
+        unpacked = " of the unpacked data" if self.compressions[which] else ""
+        return f"{self.files[which].name} record {number} at offset {offset}{unpacked}"
+
+    def origin(self, index: int) -> str:
+        if not self.indexed:
+            return f"sample {index} of the stream" + (f" from {self.files[0].name}" if len(self.files) == 1 else "")
+        which = self._file_of(index)
+        return self._place(which, index - self.starts[which], self.table[index, 0])
+
+    def _check(self, length: int) -> None:
+        if length < 0:
+            raise DataError(f"{DAMAGE[length]}. Copy the file again, or set on_error.", "damaged record")
+        check_record_size(length, self.max_record_bytes)
+
+    def read(self, index: int) -> Sample:
+        offset, length = self.table[index].tolist()
+        self._check(length)
+        return self._decode(self.files[self._file_of(index)].read(offset, length))
+
+    def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
+        offsets, lengths = self.table.take(indices, axis=0).T
+        if lengths.min() < 0 or lengths.max() > self.max_record_bytes:
+            return None
+        if len(self.files) == 1:
+            return self._decode_together(self.files[0].gather(offsets, lengths))
+        which, records = self._file_of(indices), np.empty(len(indices), object)
+        order = np.argsort(which, kind="stable")
+        for rows in np.split(order, 1 + np.flatnonzero(np.diff(which[order]))):
+            gathered = self.files[which[rows[0]]].gather(offsets[rows], lengths[rows])
+            for row, record in zip(rows.tolist(), gathered, strict=True):
+                records[row] = record
+        return self._decode_together(records.tolist())
+
+    def records(self, epoch: Epoch) -> Iterator[tuple[int, int, Found]]:  # type: ignore[override]
+        order, first = self._order(epoch).tolist(), self.first
+        if first:
+            order *= 2
+            while first >= self.counts[order[0]]:
+                first -= int(self.counts[order.pop(0)])
+        records = (
+            (which, number, found)
+            for which in order
+            for number, found in enumerate(self._found(which, self.max_record_bytes))
+        )
+        return itertools.islice(records, first, None if self.count is None else first + self.count)
+
+    def detach(self, record: Any) -> Any:
+        return record
+
+    def parse(self, record: tuple[int, int, Found]) -> Sample:
+        which, number, found = record
+        try:
+            self._check(found.length)
+            return self._decode(found.data)
+        except DataError as error:
+            raise DataError(f"{self._place(which, number, found.offset)}: {error}", error.reason) from None
+
+
+def _shard(shard_by: ShardBy, shard_id: int | None, num_shards: int | None) -> tuple[int, int]:
+    if shard_by is None:
+        require(shard_id is None and num_shards is None, "num_shards and shard_id need shard_by: files or rows.")
+        return 0, 1
+    require_choice("shard_by", shard_by, ("files", "rows"))
+    if shard_id is None and num_shards is None:
+        return rank_and_world_size()
+    require(shard_id is not None and num_shards is not None, "Give both num_shards and shard_id, or neither.")
+    assert shard_id is not None and num_shards is not None
+    require_count("num_shards", num_shards)
+    require_count("shard_id", shard_id, 0)
+    require(shard_id < num_shards, f"shard_id must be below num_shards ({num_shards}), not {shard_id}.")
+    return int(shard_id), int(num_shards)

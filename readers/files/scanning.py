@@ -1,0 +1,123 @@
+"""Walking once through a file of records, which may be compressed or damaged."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from .locations import open_binary
+from .ranges import RangeFile
+
+#: In place of a record's length: why it cannot be read. Cached indexes hold these numbers.
+CUT, BAD_HEADER, BAD_COMPRESSION = -1, -2, -3
+DAMAGE = {
+    CUT: "the file ends too early: it is cut short",
+    BAD_HEADER: "a header fails its checksum, so the bytes up to the next sound record are lost",
+    BAD_COMPRESSION: "the compressed data is damaged or cut short, so the rest of the file is lost",
+}
+_BLOCK = 1 << 20
+
+
+class Found(NamedTuple):
+    offset: int
+    #: Or a key of `DAMAGE`.
+    length: int
+    #: Empty where the cursor did not keep it.
+    data: bytes = b""
+
+
+class BadCompression(Exception):
+    pass
+
+
+class Cursor:
+    """Reads forwards. It keeps records of up to `keep` bytes and passes over the others."""
+
+    def __init__(self, file: Any, size: int | None, keep: int) -> None:
+        self.file, self.size, self.keep = file, size, keep
+        self.offset, self._ahead = 0, b""
+
+    def read(self, count: int) -> bytes:
+        """Fewer than `count` bytes only at the end."""
+        data, self._ahead = self._ahead[:count], self._ahead[count:]
+        try:
+            data += self.file.read(count - len(data))
+        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            # bz2 reports bad data as a bare OSError. Any other OSError is the storage's.
+            if isinstance(error, OSError) and (error.errno or type(error) not in (OSError, gzip.BadGzipFile)):
+                raise
+            raise (error if self.size is not None else BadCompression()) from None
+        self.offset += len(data)
+        return data
+
+    def unread(self, data: bytes) -> None:
+        self._ahead = data + self._ahead
+        self.offset -= len(data)
+
+    def body(self, count: int, held: int = 0) -> bytes | None:
+        """The next `count` bytes of a record that has `held` already. None: the file ends first."""
+        end, kept, blocks = self.offset + count, held + count <= self.keep, []
+        if self.size is not None and end > self.size:
+            return None
+        if self.size is not None and not kept:
+            self.offset, self._ahead = end, b""
+            self.file.seek(end)
+        while self.offset < end:  # In blocks, so that memory follows what is there and not what is claimed.
+            if not (block := self.read(min(end - self.offset, _BLOCK))):
+                return None
+            if kept:
+                blocks.append(block)
+        return b"".join(blocks)
+
+
+def compression_of(start: bytes) -> str | None:
+    """What a file's first bytes suggest."""
+    for kind, magic in (("gzip", b"\x1f\x8b\x08"), ("bzip2", b"BZh"), ("xz", b"\xfd7zXZ\0")):
+        if start.startswith(magic):
+            return kind
+    try:
+        inflater = zlib.decompressobj()
+        return "zlib" if inflater.decompress(start, 1) or inflater.eof else None
+    except zlib.error:
+        return None
+
+
+@contextmanager
+def cursor_at_start(file: RangeFile, compression: str | None, keep: int) -> Iterator[Cursor]:
+    with open_binary(file.path) as raw:
+        if compression is None:
+            yield Cursor(raw, file.size, keep)
+        else:
+            openers: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open, "zlib": _open_zlib}
+            with openers[compression](raw) as inflated:
+                yield Cursor(inflated, None, keep)
+
+
+def _open_zlib(file: Any) -> Any:
+    return io.BufferedReader(_Zlib(file))
+
+
+class _Zlib(io.RawIOBase):
+    def __init__(self, file: Any) -> None:
+        self.file, self.inflater = file, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            ended = self.inflater.eof
+            packed = (self.inflater.unused_data if ended else self.inflater.unconsumed_tail) or self.file.read(1 << 15)
+            if ended:
+                if not packed:
+                    return 0
+                self.inflater = zlib.decompressobj()
+            if data := self.inflater.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed and not self.inflater.eof:
+                raise EOFError

@@ -1,0 +1,110 @@
+"""Reads TFRecord files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...chunk import Column, Sample
+from ...errors import DataError, require, require_choice, suggest
+from ...spec import Field, Spec
+from ..locations import PathName, Paths, expand
+from ..record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
+from ..scanning import Cursor, Found
+from . import framing
+from .example import Values, parse_example
+from .lockstep import Stacked, parse_examples
+from .schema import load_schema
+
+#: With fewer records, NumPy's cost per call outweighs protobuf's per record.
+_FEWEST_IN_LOCKSTEP = 8
+
+
+class TFRecord(RecordFiles):
+    """TFRecord files of Example or SequenceExample records. Compressed files are detected, and read as a stream.
+
+    A feature is a 1-D int64 or float32 array, bytes, or a list of several bytes; a feature list is a list of those.
+    `schema` is MindSpore's JSON of types and shapes, and `columns` selects fields. `num_samples` caps each shard.
+    `shuffle_files` reorders the files each epoch. `shard_by` deals whole `files` or equal runs of `rows` to the
+    launcher's ranks, or to `num_shards`. A record above `max_record_bytes` is a bad sample.
+    """
+
+    kind = "TFRecord"
+
+    def __init__(
+        self,
+        path: Paths,
+        columns: Sequence[str] | None = None,
+        schema: PathName | Mapping[str, Any] | None = None,
+        num_samples: int | None = None,
+        shuffle_files: bool = False,
+        shard_by: ShardBy = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        max_record_bytes: int = MAX_RECORD_BYTES,
+    ) -> None:
+        require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
+        self.schema, rows = ({}, None) if schema is None else load_schema(schema)
+        for name in columns or () if self.schema else ():
+            require_choice("With this schema, a column", name, self.schema)
+        self.columns = list(columns or self.schema)
+        rows = rows if num_samples is None else num_samples
+        super().__init__(expand(path), rows, shuffle_files, shard_by, num_shards, shard_id, max_record_bytes)
+
+    def natural_spec(self) -> Spec:
+        spec = {}
+        for name in self.columns if self.schema else ():
+            column = self.schema[name]
+            if column.shape is None and column.rank == 0:  # Only the data tells a scalar from a list.
+                seen = self._probed_spec.get(name, Field(column.type))
+                spec[name] = Field(seen.dtype, [None] * len(seen.shape))
+            else:
+                spec[name] = Field(column.type, (None,) if column.shape is None else column.shape)
+        return spec or self._probed_spec
+
+    def _starts_plainly(self, start: bytes) -> bool:
+        return framing.length_in(start[: framing.HEAD]) is not None
+
+    def _scan(self, cursor: Cursor) -> Iterator[Found]:
+        return framing.scan(cursor)
+
+    def _decode(self, record: bytes) -> Sample:
+        features, lists = parse_example(framing.unframed(record))
+        sample = {}
+        for name in self.columns or sorted({*features, *lists}):
+            if name in features and (self.schema or name not in lists):
+                sample[name] = self._value(name, features[name])
+            elif name in lists and not self.schema and name not in features:
+                sample[name] = [self._value(name, step) for step in lists[name]]
+            elif name in lists:
+                remedy = "Leave out the schema, which cannot describe one." if self.schema else "Rename one of them."
+                both = " as well as a feature" if name in features else ""
+                raise DataError(f"'{name}' is a feature list{both}. {remedy}", "feature list")
+            else:
+                raise DataError(
+                    f"the record has no feature '{name}'. {suggest(name, {*features, *lists})}", "missing feature"
+                )
+        return sample
+
+    def _value(self, name: str, values: Values) -> Any:
+        if self.schema:
+            return self.schema[name].convert(values)
+        return values[0] if isinstance(values, list) and len(values) == 1 else values
+
+    def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
+        if len(records) >= _FEWEST_IN_LOCKSTEP and (joined := framing.unframed_together(records)):
+            features = parse_examples(*joined)
+            if features is not None and all(name in features for name in self.columns):
+                return {name: self._column(name, features[name]) for name in self.columns or sorted(features)}
+        return super()._decode_together(records)
+
+    def _column(self, name: str, stacked: Stacked) -> Column:
+        values, counts = stacked
+        if isinstance(values, list):
+            return [self._value(name, [value]) for value in values] if self.schema else values
+        dtype = np.float32 if values.dtype.kind == "f" else np.int64
+        if not (counts == counts[0]).all():
+            return [self._value(name, row.astype(dtype)) for row in np.split(values, np.cumsum(counts[:-1]))]
+        if not self.schema:
+            return values.reshape(len(counts), counts[0]).astype(dtype)
+        return self.schema[name].cast(values.reshape(len(counts), *self.schema[name].shape_for(int(counts[0]))))

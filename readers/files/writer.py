@@ -1,0 +1,183 @@
+"""What the writers share: rows are checked, and files appear under their names only when they are complete."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..chunk import Array, Sample
+from ..errors import ConfigError, DataError, ReaderError, require
+from ..spec import Field, Spec, conform, parse_spec
+from .locations import PathName, is_url, shown
+
+WriterT = TypeVar("WriterT", bound="Writer")
+
+
+def local_path(path: PathName) -> str:
+    require(not is_url(path), f"{shown(path)}: writers make local files. Write to a folder, and upload that.")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def writer_spec(schema: Mapping[str, Any]) -> Spec:
+    """A spec, in which `type` may stand for `dtype`, as in MindSpore's schemas."""
+    require(isinstance(schema, Mapping) and schema, "schema must name the fields, as in {'label': 'int64'}.")
+    require(all(isinstance(name, str) for name in schema), "The names in a schema must be text.")
+    return parse_spec(
+        {
+            name: {"dtype" if key == "type" else key: value for key, value in field.items()}
+            if isinstance(field, Mapping)
+            else field
+            for name, field in schema.items()
+        }
+    )
+
+
+class Writer:
+    """Writes into a hidden folder beside the destination. `close` moves the files out of it; `discard` drops them."""
+
+    def __init__(self, folder: str, names: Sequence[str], spec: Spec, overwrite: bool) -> None:
+        self._folder, self._names, self._spec, self._overwrite = folder, names, spec, overwrite
+        self._count, self._published = 0, False
+        self._check_destination()
+        made_folder = not os.path.isdir(folder)
+        os.makedirs(folder, exist_ok=True)
+        self._staging = tempfile.mkdtemp(prefix=".feedline-partial-", dir=folder)
+        self._clean_up = weakref.finalize(self, _remove, self._staging, made_folder, os.getpid())
+
+    # What a format defines
+
+    def _encode(self, sample: Sample) -> Any:
+        """Anything that can refuse a row happens here, before a byte of it is written."""
+        raise NotImplementedError
+
+    def _append(self, encoded: Any) -> None:
+        raise NotImplementedError
+
+    def _finish(self) -> None:
+        """Complete the files in the hidden folder."""
+
+    def _release(self) -> None:
+        raise NotImplementedError
+
+    def _outdated(self) -> Sequence[str]:
+        """With `overwrite`: old files that must go first, so that old and new never make up a set together."""
+        return ()
+
+    # What users call
+
+    def write(self, sample: Mapping[str, Any]) -> None:
+        """Add a row. One that does not fit the schema raises DataError and is not written."""
+        if not self._clean_up.alive:
+            raise ReaderError("This writer is closed. Make a new one.")
+        try:
+            if not isinstance(sample, Mapping):
+                raise DataError(f"a row is a dict of fields, not a {type(sample).__name__}.")
+            row = {name: _cast(name, value, self._spec.get(name)) for name, value in sample.items()}
+            encoded = self._encode(conform(row, self._spec) if self._spec else row)
+        except (DataError, UnicodeEncodeError) as error:
+            raise DataError(f"Row {self._count} for {self._final(self._names[-1])}: {error}", "breaks spec") from None
+        try:
+            self._append(encoded)
+        except BaseException:
+            self.discard()
+            raise
+        self._count += 1
+
+    def close(self) -> None:
+        """Finish the files and give them their names."""
+        if self._published:
+            return
+        if not self._clean_up.alive:
+            raise ReaderError("Nothing was written: this writer failed or was discarded.")
+        try:
+            self._finish()
+            self._release()
+            for name in self._names:
+                with open(self._staged(name), "rb+") as file:
+                    os.fsync(file.fileno())
+            self._check_destination()
+            for name in self._outdated() if self._overwrite else ():
+                if os.path.isfile(self._final(name)):
+                    os.remove(self._final(name))
+            for name in self._names:
+                os.replace(self._staged(name), self._final(name))
+            self._published = True
+        finally:
+            self.discard()
+
+    def discard(self) -> None:
+        """Give up, and leave the destination as it was."""
+        try:
+            if self._clean_up.alive:
+                self._release()
+        except OSError:
+            pass  # A full disk refuses the last buffered bytes, which nobody wants now.
+        finally:
+            self._clean_up()
+
+    def __enter__(self: WriterT) -> WriterT:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self.discard()
+
+    def _staged(self, name: str) -> str:
+        # Under another name, so that a search for the real one finds nothing that a killed writer left.
+        return os.path.join(self._staging, f"{self._names.index(name)}.part")
+
+    def _final(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+    def _check_destination(self) -> None:
+        for path in map(self._final, reversed(self._names)):
+            require(not os.path.isdir(path), f"{path} is a folder. Give the name of a file.")
+            if os.path.lexists(path) and not self._overwrite:
+                raise ConfigError(f"{path} already exists. Choose another destination, or pass overwrite.")
+
+
+def _remove(staging: str, made_folder: bool, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker holds a copy of the writer.
+        shutil.rmtree(staging, ignore_errors=True)
+        if made_folder and not os.listdir(folder := os.path.dirname(staging)):
+            os.rmdir(folder)
+
+
+def _cast(name: str, value: Any, field: Field | None) -> Any:
+    """Numbers in the field's dtype, if they fit it. `conform` refuses what is left."""
+    if field is None or not field.numeric:
+        return value
+    if field.lod_level > 1:
+        inner = Field(field.dtype, field.shape, field.lod_level - 1)
+        return [_cast(name, item, inner) for item in value] if isinstance(value, (list, tuple, np.ndarray)) else value
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        return value
+    if not array.size and not isinstance(value, np.ndarray):
+        return value
+    if array.dtype.kind not in ("biuf" if field.dtype.kind == "f" or not array.size else "biu"):
+        return value
+    return narrowed(name, array, field.dtype)[()]
+
+
+def narrowed(name: str, array: Array, dtype: Any) -> Array:
+    """Floats may be rounded. No other change of a value is let through."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(over="ignore"):
+        cast = array.astype(dtype)
+    lost = (
+        np.isinf(cast) != np.isinf(array) if cast.dtype.kind == "f" else (cast != array) | ((cast < 0) != (array < 0))
+    )
+    if lost.any():
+        raise DataError(
+            f"field '{name}' holds {array[lost].flat[0]}, which does not fit {cast.dtype}. Use a wider type."
+        )
+    return cast
