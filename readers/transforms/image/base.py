@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...base import ReaderBase
+from ...base import ReaderBase, Reorder
 from ...chunk import Array, Chunk, Sample
 from ...errors import ConfigError, DataError, require
 from ...opencv import load_opencv
@@ -35,10 +35,10 @@ class ImageTransform(Transform):
     def earlier_steps(self) -> Iterator["ImageTransform"]:
         """The image steps on this field, nearest first, back to a step that might have done anything to it."""
         step: ReaderBase = self.source
-        while len(step.sources) == 1 and (isinstance(step, ImageTransform) or not isinstance(step, Transform)):
+        while isinstance(step, (ImageTransform, Reorder)) and len(step.upstream) == 1:
             if isinstance(step, ImageTransform) and step.field == self.field:
                 yield step
-            step = step.sources[0]
+            step = step.upstream[0]
 
     def image_of(self, sample: Sample) -> Array:
         value = sample[self.field]
@@ -65,7 +65,8 @@ class ImageTransform(Transform):
         field = spec[self.field]
         if field.dtype.kind == "O":  # Pillow's images, which show their channels only as arrays.
             field = widest([describe(self.image_of(sample)) for sample in self.source.probe()] or [field])
-            field = Field(field.dtype, (None, None, *field.shape[2:]))
+            at = max(len(field.shape) - 3, 0)
+            field = Field(field.dtype, (*field.shape[:at], None, None, *field.shape[at + 2 :]))
         require(field.numeric, f"{self.step_name} needs a decoded image. Put decode_image before it.")
         self._check_shape(field.shape)
         return field
@@ -76,7 +77,7 @@ class ImageTransform(Transform):
         elif len(shape) < 4 and self.batched:
             problem = "After batch, images need a channel axis. Put this step before batch."
         elif len(shape) > 2 and (shape[-3] or np.inf) <= _MOST_COLOR_CHANNELS < (shape[-1] or 0):
-            problem = "It needs the channels last. Put it before the step that moves them."
+            problem = "It needs the channels last. Put it before the step that moves them, such as to_tensor."
         else:
             return
         raise ConfigError(f"{self.step_name} got the shape {tuple(shape)} in '{self.field}'. {problem}")

@@ -1,17 +1,20 @@
 """Pixels into a model's input."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Chunk, Sample
+from ...chunk import Array, Chunk, Column, Sample
 from ...errors import ConfigError, require, require_choice
 from ...job import Job
-from ...opencv import cv2
 from ...spec import Field, Spec
-from .base import ImageTransform
+from .base import ImageTransform, finite_numbers
+from .geometry import GeometricTransform
+from .levels import Levels, Writer
+from .resize_pad import ResizePad
 
 
 class Normalize(ImageTransform):
@@ -33,18 +36,22 @@ class Normalize(ImageTransform):
     ) -> None:
         require_choice("layout", layout, ("CHW", "HWC"))
         self.use_field(field)
-        means, stds = np.atleast_1d(np.asarray(mean, np.float64)), np.atleast_1d(np.asarray(std, np.float64))
+        means, stds = finite_numbers("mean", mean), finite_numbers("std", std)
         require(1 in (len(means), len(stds)) or len(means) == len(stds), "mean and std differ in length.")
-        require(len(stds) and (stds > 0).all(), f"std must be above 0, not {std}.")
+        require(min(stds) > 0, f"std must be above 0, not {std}.")
         self.mean, self.std = (array.copy() for array in np.broadcast_arrays(means, stds))
-        self.scale, self.layout, self.padding = scale, layout, padding
-        # A look-up gives the same bits on every CPU; OpenCV's arithmetic rounds differently at the ends of rows.
-        self.tables = list(np.ascontiguousarray(self._formula(np.arange(256)[:, None]).T))
+        self.scale, self.layout, self.padding = finite_numbers("scale", scale)[0], layout, padding
+        self.channels_first = layout == "CHW"
+        self.levels = [Levels(scale / std, -mean / std) for mean, std in zip(self.mean, self.std, strict=True)]
         if padding is not None:
             self.needs = (field, "valid_width")
-
-    def _formula(self, values: Array) -> Array:
-        return np.asarray((values.astype(np.float64) * self.scale - self.mean) / self.std, np.float32)
+            moves = [step for step in self.earlier_steps() if isinstance(step, GeometricTransform)]
+            if any(isinstance(step, ResizePad) for step in moves):
+                require(
+                    isinstance(moves[0], ResizePad),
+                    f"{moves[0].step_name} moves the padding, so valid_width no longer marks it. "
+                    "Put that step before resize_pad.",
+                )
 
     def _shape(self, shape: Sequence[int | None]) -> tuple[int, ...]:
         *leading, height, width, channels = (*shape, 1) if len(shape) == 2 else shape
@@ -53,37 +60,69 @@ class Normalize(ImageTransform):
                 f"{self.step_name} has {len(self.mean)} means, but the image has the shape {tuple(shape)}. "
                 "It expects the channels last."
             )
-        inner = (channels, height, width) if self.layout == "CHW" else (height, width, channels)
+        inner = (channels, height, width) if self.channels_first else (height, width, channels)
         return (*leading, *inner)  # type: ignore[arg-type]
 
     def output_spec(self, spec: Spec) -> Spec:
-        image = spec[self.field]
-        require(len(image.shape) >= 2, f"{self.step_name} needs a decoded image. Put decode_image before it.")
-        return {**spec, self.field: Field(np.float32, self._shape(image.shape))}
+        return {**spec, self.field: Field(np.float32, self._shape(self.image_field(spec).shape))}
+
+    def _from_other_dtype(self, image: Array) -> Array:
+        return np.asarray((image.astype(np.float64) * self.scale - self.mean) / self.std, np.float32)
 
     def apply(self, sample: Sample) -> Sample:
         image = self.image_of(sample)
         self._shape(image.shape)
-        result = self._formula(image[..., None] if image.ndim == 2 else image)
+        image = image[..., None] if image.ndim == 2 else image
+        if image.dtype == np.uint8:
+            planes = zip(np.moveaxis(image, -1, 0), itertools.cycle(self.levels))
+            result = np.stack([levels.table[plane] for plane, levels in planes], axis=-1)
+        else:
+            result = self._from_other_dtype(image)
         if self.padding is not None:
-            padded = np.arange(result.shape[-2]) >= np.asarray(sample["valid_width"])[..., None]
-            np.copyto(result, self.padding, where=padded[..., None, :, None])
-        sample[self.field] = np.ascontiguousarray(np.moveaxis(result, -1, -3) if self.layout == "CHW" else result)
+            widths = np.asarray(sample["valid_width"])
+            widths = widths.reshape(widths.shape + (1,) * (result.ndim - widths.ndim))
+            np.copyto(result, self.padding, where=np.arange(result.shape[-2])[:, None] >= widths)
+        sample[self.field] = np.ascontiguousarray(np.moveaxis(result, -1, -3) if self.channels_first else result)
         return sample
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        images = chunk.columns[self.field]
-        shape = images[0].shape
-        alike = isinstance(images, np.ndarray) or all(i.shape == shape and i.dtype == np.uint8 for i in images)
-        if self.layout != "CHW" or len(shape) != 3 or images[0].dtype != np.uint8 or not alike:
+        stack = self.stack_of(chunk)
+        images: Column
+        if stack is not None:
+            images, shapes = stack, {stack.shape[1:]}
+        else:
+            images = [np.atleast_3d(self.image_of({self.field: value})) for value in chunk.columns[self.field]]
+            shapes = {image.shape for image in images}
+            if any(image.dtype != np.uint8 for image in images):
+                return None
+        if any(shape[-1] > 4 for shape in shapes):  # OpenCV takes many channels for another axis.
             return None
-        out = job.empty(self.uid, (len(chunk), *self._shape(shape)), np.float32)
-        tables = self.tables * (shape[2] // len(self.tables))
-        widths = [shape[1]] * len(chunk) if self.padding is None else chunk.columns["valid_width"]
-        for image, planes, width in zip(images, out, widths, strict=True):
-            if width < shape[1]:
-                planes[:, :, width:] = self.padding
-                image, planes = image[:, :width], planes[:, :, :width]
-            for channel, plane in enumerate(cv2.split(image)):
-                cv2.LUT(plane, tables[channel], dst=planes[channel])
+        out: Column
+        if len(shapes) == 1:
+            out = job.empty(self.uid, (len(chunk), *self._shape(*shapes)), np.float32)
+        else:
+            out = [np.empty(self._shape(image.shape), np.float32) for image in images]
+        writer = Writer(self.levels, self.channels_first)
+        if self.padding is not None:
+            widths = np.asarray(chunk.columns["valid_width"]).tolist()
+            for image, planes, width in zip(images, out, widths, strict=True):
+                writer.write_padded(image, planes, width, self.padding)
+        elif stack is not None:
+            writer.write(stack, np.asarray(out))
+        else:
+            for image, planes in zip(images, out, strict=True):
+                writer.write(image, planes)
         return chunk.updated({self.field: out})
+
+
+class ToTensor(Normalize):
+    """Makes an image float32 with the channels first. uint8 is divided by 255, and other dtypes keep their values.
+
+    `normalize` does this too, so use one or the other.
+    """
+
+    def __init__(self, source: ReaderBase, field: str = "image") -> None:
+        super().__init__(source, mean=0, std=1, field=field)
+
+    def _from_other_dtype(self, image: Array) -> Array:
+        return image.astype(np.float32)

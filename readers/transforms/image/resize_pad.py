@@ -6,14 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Sample
-from ...errors import DataError, require
+from ...chunk import Array, Chunk, Sample
+from ...errors import require
+from ...job import Job
 from ...opencv import cv2
 from ...spec import Field, Spec
-from .base import ImageTransform, height_and_width
+from .base import height_and_width
+from .geometry import GeometricTransform, Matrix
 
 
-class ResizePad(ImageTransform):
+class ResizePad(GeometricTransform):
     """Scales an image to the height in `size`, keeping its proportions, and pads it on the right with `fill`.
 
     An image that would come out too wide is squeezed, never cut. Adds `valid_width`, the width without padding.
@@ -25,17 +27,33 @@ class ResizePad(ImageTransform):
         require(0 <= fill <= 255, f"fill must be from 0 to 255, not {fill}.")
         self.fill = fill
 
-    def output_spec(self, spec: Spec) -> Spec:
-        image = spec[self.field]
-        resized = Field(image.dtype, (self.height, self.width, *image.shape[2:]))
-        return {**spec, self.field: resized, "valid_width": Field(np.int64)}
+    def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
+        return self.height, self.width
 
-    def apply(self, sample: Sample) -> Sample:
-        image = self.image_of(sample)
-        if not image.size:
-            raise DataError(f"the image is empty: its shape is {image.shape}.", "empty image")
-        width = min(self.width, math.ceil(self.height * (image.shape[1] / image.shape[0])))
-        padded = np.full((self.height, self.width, *image.shape[2:]), self.fill, image.dtype)
-        cv2.resize(image, (width, self.height), dst=padded[:, :width])
-        sample[self.field], sample["valid_width"] = padded, width
-        return sample
+    def output_spec(self, spec: Spec) -> Spec:
+        return {**super().output_spec(spec), "valid_width": Field(np.int64)}
+
+    def _valid_width(self, height: int, width: int) -> int:
+        return min(self.width, math.ceil(self.height * (width / height)))
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        width = self._valid_width(*image.shape[:2])
+        padded = np.full((self.height, self.width, image.shape[2]), self.fill, image.dtype)
+        padded[:, :width] = np.atleast_3d(cv2.resize(self.interpolable(image), (width, self.height)))
+        return padded, ((width / image.shape[1], 0, 0), (0, self.height / image.shape[0], 0))
+
+    def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
+        sample["valid_width"] = self._valid_width(*self.image_of(sample).shape[-3:][:2])
+        return super().apply(sample)
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
+        images = chunk.columns[self.field]
+        channels = images[0].shape[2:]
+        alike = all(image.shape[2:] == channels and image.dtype == np.uint8 for image in images)
+        if not alike or channels not in ((1,), (3,), (4,)) or self.batched or self.moves_polygons(chunk.columns):
+            return None
+        padded = np.full((len(images), self.height, self.width, *channels), self.fill, np.uint8)
+        widths = [self._valid_width(*image.shape[:2]) for image in images]
+        for row, width in enumerate(widths):
+            cv2.resize(images[row], (width, self.height), padded[row, :, :width])
+        return chunk.updated({self.field: padded, "valid_width": widths})
