@@ -3,6 +3,7 @@
 from .balance import Balance
 from .batch import Batch
 from .bucket import Bucket
+from .cache import Cache
 from .columns import Cast, Rename, Select
 from .combine import Concat, Zip
 from .map import Filter, Map
@@ -18,6 +19,7 @@ __all__ = [
     "Balance",
     "Batch",
     "Bucket",
+    "Cache",
     "Cast",
     "Concat",
     "Filter",

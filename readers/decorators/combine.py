@@ -96,7 +96,7 @@ class Concat(Combiner):
         chunks = (
             tagged(tickets, f"reader {self.uid}", number) if self.deferred else tickets
             for number, reader in enumerate(self.readers)
-            for tickets in reader.tickets(run.branch(number), 0, rows)
+            for tickets in run.branch(number).tickets(reader, 0, rows)
         )
         return numbered(chunks, start)
 
@@ -167,7 +167,7 @@ class Zip(Combiner):
 
     def _bundles(self, run: Run, rows: int) -> Iterator[Chunk]:
         """Each ticket holds one of every reader's, under that reader's number."""
-        streams = [recut(reader.tickets(run.branch(n), 0, rows), rows) for n, reader in enumerate(self.readers)]
+        streams = [recut(run.branch(n).tickets(reader, 0, rows), rows) for n, reader in enumerate(self.readers)]
         for parts in zip(*streams, strict=False):
             shortest = slice(min(map(len, parts)))
             columns: dict[str, Column] = {}

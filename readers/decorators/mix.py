@@ -98,7 +98,7 @@ class Mix(Combiner):
     def _rounds(self, run: Run, number: int, rows: int) -> Iterator[Chunk]:
         """A reader's tickets, pass after pass, with the last of each pass marked."""
         for branch in itertools.count(number, len(self.readers)):
-            chunks = filter(len, self.readers[number].tickets(run.branch(branch), 0, rows))
+            chunks = filter(len, run.branch(branch).tickets(self.readers[number], 0, rows))
             tickets = next(chunks, None)
             if tickets is None:
                 raise self._empty(number)

@@ -58,7 +58,7 @@ class Repeat(DecoratedReader):
     def _passes(self, run: Run, first: int, rows: int) -> Iterator[Chunk]:
         for number in itertools.count(first) if self.count is None else range(first, self.count):
             dealt = 0
-            for tickets in self.source.tickets(run.branch(number), 0, rows):
+            for tickets in run.branch(number).tickets(self.source, 0, rows):
                 dealt += len(tickets)
                 self.pass_rows = max(self.pass_rows, dealt)
                 yield tagged(tickets, f"pass {self.uid}", number) if self.deferred else tickets

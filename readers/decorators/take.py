@@ -47,7 +47,7 @@ class _Counting(DecoratedReader):
         raise NotImplementedError
 
     def _arrivals(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        return self.source.tickets(run, start, rows) if self.deferred else run.results(self.source, start, rows)
+        return run.tickets(self.source, start, rows) if self.deferred else run.results(self.source, start, rows)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, tickets) if self.deferred else tickets

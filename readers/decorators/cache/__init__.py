@@ -1,0 +1,5 @@
+"""The `cache` step: what it keeps (entry), where (store), and under which name on disk (identity)."""
+
+from .step import Cache
+
+__all__ = ["Cache"]

@@ -1,0 +1,101 @@
+"""Two ways for `Cache` to run the steps before it: only as far as to learn the samples, and under watch."""
+
+import io
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import google_crc32c
+
+from ...base import ReaderBase
+from ...chunk import Chunk
+from ...errors import ConfigError
+from ...file_reader import FileReader
+from ...job import Job
+from ...seeding import global_state
+from ...transform import Transform
+from ..on_error import OnError
+
+T = TypeVar("T")
+
+
+class _Variant(Job):
+    """A job whose branches are of its own class."""
+
+    @classmethod
+    def of(cls, job: Job) -> Job:
+        return cls(**vars(job))
+
+    def apart(self) -> Job:
+        return self.of(super().apart())
+
+    def branch(self, number: int) -> Job:
+        return self.of(super().branch(number))
+
+
+class Locating(_Variant):
+    """Follows tickets to their file reader and reads nothing. Rows have their keys, their origin and a `check`."""
+
+    def load(self, reader: ReaderBase, tickets: Chunk) -> Chunk:
+        while isinstance(reader, (Transform, OnError)):
+            reader = reader.source
+        if not len(tickets):
+            return tickets.with_columns({})
+        return self.checked(reader, tickets) if isinstance(reader, FileReader) else reader.load_rows(tickets, self)
+
+    def checked(self, reader: FileReader, tickets: Chunk) -> Chunk:
+        if reader.indexed:
+            return reader._stamped(tickets, self.epoch).with_columns({"check": [0] * len(tickets)})
+        # Nothing says that a stream's n-th record is the same in each epoch.
+        return tickets.with_columns({"check": list(map(_checksum, tickets.columns["record"]))})
+
+
+class Comparing(Locating):
+    """Also reads the raw samples, for their checksums."""
+
+    def checked(self, reader: FileReader, tickets: Chunk) -> Chunk:
+        chunk = reader.load_rows(tickets, self)
+        return chunk.with_columns({"check": list(map(_checksum, chunk.samples()))})
+
+
+def _checksum(value: Any) -> int:
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, protocol=4)
+    pickler.fast = True  # Without a memo, equal values give equal bytes.
+    try:
+        pickler.dump(value)
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"cache cannot compare the file reader's samples ({error}). They must pickle.") from None
+    return int(google_crc32c.value(file.getvalue()))
+
+
+class Watching(_Variant):
+    """Refuses users' code that draws random numbers. That it may do so says nothing: that is the default."""
+
+    def each_seeded(
+        self, step: ReaderBase, chunk: Chunk, work: Callable[..., T], takes_rng: bool
+    ) -> tuple[Chunk, list[T]]:
+        def watched(row: int, **rng: Any) -> T:
+            before = _generator_states(rng)
+            result = work(row, **rng)
+            if _generator_states(rng) != before:
+                raise frozen_chance(step)
+            return result
+
+        return super().each_seeded(step, chunk, watched if step.random or takes_rng else work, takes_rng)
+
+
+def _generator_states(rng: dict[str, Any]) -> list[Any]:
+    python, numpy = global_state()
+    states = [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
+    if hasattr(torch := sys.modules.get("torch"), "get_rng_state"):
+        states.append(torch.get_rng_state().numpy().tobytes())  # type: ignore[union-attr]
+    return states
+
+
+def frozen_chance(step: ReaderBase) -> ConfigError:
+    return ConfigError(
+        f"cache cannot keep what {step.step_name} makes: that step draws random numbers, and every epoch would get "
+        "the first one's draws again. Put cache before it."
+    )

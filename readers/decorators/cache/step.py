@@ -1,0 +1,121 @@
+"""Keeps what the steps before it made."""
+
+import itertools
+import math
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...base import DecoratedReader, ReaderBase, Reorder
+from ...chunk import Chunk
+from ...errors import require
+from ...file_reader import FileReader
+from ...job import Job, note
+from ...randomness import Epoch, Indices
+from ...tally import Report, Screening
+from ...transform import Transform
+from ..branches import merged
+from ..combine import Concat
+from ..mix import Mix
+from ..on_error import OnError
+from ..repeat import Repeat
+from ..shard import Shard
+from ..take import Skip, Take
+from .identity import identity
+from .jobs import Comparing, Locating, Watching, frozen_chance
+from .store import Store
+
+#: The steps whose every row is made from one source sample, which the ticket names.
+_TRACEABLE = (FileReader, Transform, Reorder, Repeat, Take, Skip, Concat, Mix, OnError)
+#: A stream's length is unknown. Slots that stay unused take no room.
+_STREAM_SLOTS = 1 << 24
+
+
+class Cache(DecoratedReader):
+    """Keeps what the steps before it make of each source sample, up to `max_gb`. They must not be random.
+
+    Without a `path` it is kept in memory that all workers share. With one it is kept in that folder, for all ranks
+    and later runs, until the data or the steps change. To notice that, each raw sample is still read and compared,
+    unless `check_data` is false.
+    """
+
+    neutral_options = ("*",)
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        path: str | os.PathLike[str] | None = None,
+        max_gb: float = 4.0,
+        check_data: bool = True,
+    ) -> None:
+        require(os.name == "posix", "cache needs Linux or macOS.")
+        require(0 < max_gb < math.inf, f"max_gb must be a number above 0, not {max_gb!r}.")
+        require(path is None or "://" not in os.fspath(path), "cache's path must be a local folder, not a URL.")
+        for step in source.walk():
+            require(
+                isinstance(step, _TRACEABLE) and step.deferred and not (isinstance(step, Shard) and step.mask),
+                f"cache keeps one result for each source sample, so it cannot come after {step.step_name}. "
+                "Put it before that step, or in each of its readers.",
+            )
+            if isinstance(step, Transform) and step.random and step.draws:
+                raise frozen_chance(step)
+        self.folder = None if path is None else os.path.abspath(os.path.expanduser(path))
+        self.limit = int(max_gb * 1e9)
+        self._finder = Comparing if self.folder and check_data else Locating
+        self._name = identity(source) if self.folder else ""
+        self._guards = [step for step in source.walk() if isinstance(step, OnError)]
+        self._store: Store | None = None
+        # Each file reader has a range of slots, found by the origin code of its first sample.
+        files = [step for step in source.walk() if isinstance(step, FileReader)]
+        require(
+            len({step.uid for step in files}) == len(files),
+            "cache cannot tell two uses of one file reader apart. Put a cache in each of the readers.",
+        )
+        sizes = [step.ticket_count(Epoch()) if step.indexed else _STREAM_SLOTS for step in files]
+        codes = [int(step.origin_codes(np.zeros(1, np.int64))[0]) for step in files]
+        self._ranges = np.array(sorted(zip(codes, itertools.accumulate([0, *sizes]), sizes, strict=False))).T
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            self._store = Store(int(self._ranges[2].sum()), self.limit, self.folder, self._name)
+        return self._store
+
+    def reinit(self) -> None:
+        _ = self.store  # It must exist before the workers do.
+        super().reinit()
+
+    def close(self) -> None:
+        self._store = None
+        super().close()
+
+    def source_cursor(self, cursor: int) -> int:
+        return cursor
+
+    def _slots(self, origins: Indices) -> Indices:
+        """-1 for a record that lies too far into its stream."""
+        codes, starts, sizes = self._ranges[:, np.searchsorted(self._ranges[0], origins, side="right") - 1]
+        return np.where(origins - codes < sizes, origins - codes + starts, -1)
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        # What fails here becomes a miss, and is reported when it fails again.
+        located = self._finder.of(replace(job, failures=[], report=Report())).load(self.source, tickets)
+        slots, checks = self._slots(located.origins), located.columns.get("check", [])
+        found = self.store.get(slots, list(checks))
+        samples: list[Any] = [sample for sample in found if sample is not None]
+        for guard in self._guards:
+            job.report.screenings.append(Screening(guard.uid, len(samples), 0, guard.max_bad_share))
+        if len(samples) == len(tickets):
+            return located.with_samples(samples)
+        hits = located.take([row for row, sample in enumerate(found) if sample is not None]).with_samples(samples)
+        made = Watching.of(job).load(self.source, tickets.take(~np.isin(tickets.positions, hits.positions)))
+        places = dict(zip(located.origins.tolist(), zip(slots.tolist(), checks, strict=True), strict=True))
+        kept, _ = job.each(self, made, lambda row: self._keep(made, row, places))
+        return merged([hits, kept])
+
+    def _keep(self, made: Chunk, row: int, places: dict[int, tuple[int, int]]) -> None:
+        place = places.get(int(made.origins[row]))  # None for a sample that was drawn to replace a bad one.
+        if place is not None and (place[0] < 0 or not self.store.put(*place, made.sample(row))):
+            note("sample not cached, for lack of room (see max_gb)")
