@@ -9,6 +9,7 @@ from .file_reader import FileReader
 from .files import *  # noqa: F403
 from .files.torch_dataset import TorchDataset
 from .holder import ReaderHolder
+from .profiling import Profiler
 from .spec import Field
 from .transform import Transform
 from .transforms import detection, image, text
@@ -23,6 +24,7 @@ __all__ = [
     "DecoratedReader",
     "Field",
     "FileReader",
+    "Profiler",
     "ReaderBase",
     "ReaderError",
     "ReaderHolder",

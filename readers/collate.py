@@ -98,8 +98,10 @@ class Collate:
         return batch
 
 
-def batch_length(batch: Sample) -> int:
-    """The number of samples in a batch."""
+def batch_length(batch: Sample | Sequence[Any]) -> int:
+    """The number of samples in a batch of fields, or in a list of samples."""
+    if not isinstance(batch, dict):
+        return len(batch)
     offsets = [value for name, value in batch.items() if name.endswith("_lod") and name[:-4] in batch]
     sized = (len(value) for value in batch.values() if isinstance(value, list) or getattr(value, "ndim", 0))
     return len(offsets[0]) - 1 if offsets else next(sized, 1)

@@ -73,7 +73,9 @@ class FileReader(ReaderBase):
 
     @property
     def indexed(self) -> bool:
-        return type(self).__len__ is not ReaderBase.__len__ and type(self).records is FileReader.records
+        cls = type(self)
+        streams = cls.records is not FileReader.records and cls.read is FileReader.read
+        return cls.__len__ is not ReaderBase.__len__ and not streams
 
     def ticket_count(self, epoch: Epoch) -> int:
         return len(self)

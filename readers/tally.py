@@ -19,7 +19,7 @@ class BadSample(NamedTuple):
 
 
 class Span(NamedTuple):
-    """One call of a reader's `load_rows`, or one turn of its `tickets`, the readers before it included, by `time.perf_counter`."""
+    """One call of `load_rows` or turn of `tickets`, the readers before included, by `time.perf_counter`."""
 
     uid: int
     start: float

@@ -45,6 +45,4 @@ def with_progress(reader: ReaderHolder, description: str) -> Iterable[Any]:
 
 
 def samples_in(reader: ReaderHolder, batch: Any) -> int:
-    if not reader.reader.batched:
-        return 1
-    return batch_length(batch) if isinstance(batch, dict) else len(batch)
+    return batch_length(batch) if reader.reader.batched else 1

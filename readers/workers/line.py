@@ -41,7 +41,9 @@ class Line:
         if self._stream is not None:
             return next(self._stream, None)
         first = self._next
-        self._next = min(first + self.rows * self.groups.get(self.reader.uid, 1), self.reader.ticket_count(self._run.epoch))
+        self._next = min(
+            first + self.rows * self.groups.get(self.reader.uid, 1), self.reader.ticket_count(self._run.epoch)
+        )
         return Chunk.tickets(np.arange(first, self._next)) if first < self._next else None
 
     def fill(self, capacity: int) -> None:

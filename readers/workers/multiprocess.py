@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
@@ -90,7 +91,9 @@ class Multiprocess(Collector):
                     crew.work_ahead(run, reader, rows, capacity - len(line.handles) + 1)
                 if run.observer is not None:
                     run.observer.queued(self, sum(map(crew.backend.ready, line.handles)), capacity)
+                began = time.perf_counter()
                 outcome = line.next_outcome()
+                run.spent(self, began, 0)
                 line.fill(capacity)
                 yield outcome
         except GeneratorExit:

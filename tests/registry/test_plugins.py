@@ -95,3 +95,23 @@ def test_plugins_reach_spawned_workers(tmp_path, plugins, reader, module):
 def test_wrong_import_names(name, message):
     with pytest.raises(ConfigError, match=message):
         read(config_of(name))
+
+
+def test_a_reader_may_use_everyday_names_for_its_own_things():
+    class Mine(FileReader):
+        def __init__(self):
+            self.size, self.length, self.sources = (32, 32), 3, ["a.txt"]
+
+        def records(self):
+            return [10, 20, 30]
+
+        def load(self, index):
+            return self.records()[index]
+
+        def __len__(self):
+            return self.length
+
+        def read(self, index):
+            return {"x": self.load(index)}
+
+    assert values(read(config_of(Mine, {"batch": {"batch_size": 2}}, num_workers=2))) == [[10, 20], [30]]

@@ -1,0 +1,159 @@
+"""Makes the data, runs feedline and whichever peers are installed in turn, and prints medians, spread and ratios."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from data import make
+from workloads import SAMPLES
+
+HERE = Path(__file__).resolve().parent
+IMAGES = ("ocr", "photo", "cifar")
+#: The glibc settings that feedline makes in its workers, in the form that gives them to any program.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+TUNED = ", same allocator setting"
+
+
+class Loader(NamedTuple):
+    title: str
+    function: str
+    library: str
+    workloads: tuple[str, ...]
+
+
+LOADERS = (
+    Loader("feedline", "ours.feedline", "feedline", tuple(SAMPLES)),
+    Loader("feedline, cached", "ours.cached", "feedline", ("photo",)),
+    Loader("feedline, custom reader and map", "ours.custom", "feedline", ("ocr", "cifar")),
+    Loader("feedline, stock PaddleOCR config", "ours.stock", "feedline", ("ocr",)),
+    Loader("DALI (CPU)", "peers.dali", "nvidia.dali", tuple(SAMPLES)),
+    Loader("SPDL", "peers.spdl", "spdl", IMAGES),
+    Loader("tf.data", "peers.tfdata", "tensorflow", tuple(SAMPLES)),
+    Loader("PyTorch DataLoader", "peers.pytorch", "torch", IMAGES),
+    Loader("multiprocess_reader", "peers.paddle", "paddle", ("ocr",)),
+)
+#: (workload, ours, theirs, the ratio aimed at)
+TARGETS = (
+    ("ocr", "feedline", "SPDL", 1.4),
+    ("ocr", "feedline", "PyTorch DataLoader", 1.5),
+    ("ocr", "feedline, custom reader and map", "PyTorch DataLoader", 1.2),
+    ("ocr", "feedline, stock PaddleOCR config", "multiprocess_reader", 3),
+    ("photo", "feedline", "DALI (CPU)", 1.3),
+    ("photo", "feedline, cached", "DALI (CPU)", 5),
+    ("cifar", "feedline", "DALI (CPU)", 3),
+    ("cifar", "feedline, custom reader and map", "PyTorch DataLoader", 1.2),
+    ("tokens", "feedline", "tf.data", 1.5),
+)
+
+Results = dict[str, dict[str, list[dict[str, float]]]]
+
+
+def python_with(library: str, pythons: list[str]) -> str | None:
+    check = f"import importlib.util as u; assert u.find_spec({library!r})"
+    return next((p for p in pythons if not subprocess.run([p, "-c", check], capture_output=True).returncode), None)
+
+
+def measured(python: str, loader: Loader, workload: str, data: Path, settings: dict[str, str]) -> dict[str, float]:
+    command = [python, str(HERE / "measure.py"), loader.function, workload, str(data / workload)]
+    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **settings}, timeout=900)
+    if done.returncode:
+        sys.exit(f"{loader.title} failed on {workload}:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def median(runs: list[dict[str, float]], figure: str = "rate") -> float:
+    return statistics.median(run[figure] for run in runs)
+
+
+def race(workload: str, pythons: dict[Loader, str], data: Path, rounds: int) -> dict[str, list[dict[str, float]]]:
+    """Each round runs every loader once, so that a slow spell of the machine touches them all."""
+    runs: dict[str, list[dict[str, float]]] = defaultdict(list)
+    entrants = [loader for loader in pythons if workload in loader.workloads]
+    peers = [loader for loader in entrants if loader.library != "feedline"]
+    tuned: list[Loader] = []
+    for number in range(rounds):
+        print(f"{workload}: round {number + 1} of {rounds}", file=sys.stderr)
+        for loader in entrants:
+            runs[loader.title].append(measured(pythons[loader], loader, workload, data, {}))
+        tuned = tuned or sorted(peers, key=lambda peer: -median(runs[peer.title]))[:2]
+        for loader in tuned:
+            runs[loader.title + TUNED].append(measured(pythons[loader], loader, workload, data, ALLOCATOR))
+    return runs
+
+
+def print_tables(results: Results) -> None:
+    def cell(runs: list[dict[str, float]] | None) -> str:
+        rates = [run["rate"] / 1000 for run in runs or ()]
+        return f"{statistics.median(rates):.3g} ({min(rates):.3g} to {max(rates):.3g})" if rates else ""
+
+    def table(*rows: list[str]) -> None:
+        print("", *(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:])), sep="\n")
+
+    titles = [loader.title + suffix for suffix in ("", TUNED) for loader in LOADERS]
+    rows = [[title, *(cell(runs.get(title)) for runs in results.values())] for title in titles]
+    table(["Thousands of samples/s", *results], *(row for row in rows if any(row[1:])))
+    ratios = []
+    for workload, ours, theirs, target in TARGETS:
+        if {ours, theirs} <= results.get(workload, {}).keys():
+            ratio = median(results[workload][ours]) / median(results[workload][theirs])
+            ratios.append(
+                [workload, ours, theirs, f"{ratio:.2f}", f"{target}: {'met' if ratio >= target else 'missed'}"]
+            )
+    for workload, runs in results.items():
+        if best := max((title for title in runs if title.endswith(TUNED)), key=lambda t: median(runs[t]), default=""):
+            ratios.append([workload, "feedline", best, f"{median(runs['feedline']) / median(runs[best]):.2f}", ""])
+    table(["Workload", "Of", "Against", "Ratio", "Target"], *ratios)
+    figures = [figure for figure in next(iter(results.values()))["feedline"][0] if figure != "rate"]
+    costs = [[figure, *(f"{median(runs['feedline'], figure):.3g}" for runs in results.values())] for figure in figures]
+    table(["feedline", *results], *costs)
+
+
+def draw_chart(results: Results, path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    heights = [len(runs) + 1 for runs in results.values()]
+    figure, panels = plt.subplots(len(results), figsize=(8, sum(heights) / 4), height_ratios=heights, squeeze=False)
+    for [panel], (workload, runs) in zip(panels, results.items(), strict=True):
+        titles = sorted(runs, key=lambda title: median(runs[title]))
+        colours = ["#1f6fb2" if title.startswith("feedline") else "#b0b0b0" for title in titles]
+        bars = panel.barh(titles, [median(runs[title]) / 1000 for title in titles], color=colours)
+        panel.bar_label(bars, fmt="%.3g", padding=3)
+        panel.set_title(f"{workload}: thousands of samples/s", loc="left", fontweight="bold")
+        panel.set_xticks([])
+        panel.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.tight_layout()
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder for the data, which is made if it is missing (400 MB)")
+    parser.add_argument("--workloads", nargs="+", choices=list(SAMPLES), default=list(SAMPLES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pythons", nargs="*", default=[], help="more interpreters in which to look for the peers")
+    parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    options = parser.parse_args()
+    pythons = {}
+    for loader in LOADERS:
+        if python := python_with(loader.library, [sys.executable, *options.pythons]):
+            pythons[loader] = python
+        else:
+            print(f"{loader.title} is not installed", file=sys.stderr)
+    results: Results = {}
+    for workload in options.workloads:
+        make(workload, options.data / workload)
+        results[workload] = race(workload, pythons, options.data.resolve(), options.rounds)
+    print_tables(results)
+    if options.chart:
+        draw_chart(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()
