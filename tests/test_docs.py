@@ -15,7 +15,8 @@ def demo_home(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/concepts.md", "docs/config.md", "docs/custom-readers.md", "docs/guarantees.md"]
+    "page",
+    ["README.md", *(f"docs/{name}.md" for name in ("concepts", "config", "custom-readers", "guarantees", "profiling"))],
 )
 def test_the_examples_run(page, demo_home):
     """A block that starts with `# NAME` is that file. The other Python blocks of a page are one program."""
