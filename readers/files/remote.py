@@ -5,6 +5,7 @@ import hashlib
 import io
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, TypeVar
 
@@ -16,14 +17,15 @@ T = TypeVar("T")
 _BLOCK = 256 << 10
 _LONGEST_REQUEST = 32 * _BLOCK
 _RETRY_DELAYS = (0.1, 0.3, 1.0, 3.0)
-#: Stands in for the version of a file that has none, so that later runs trust nothing that was cached of it.
-_THIS_RUN = secrets.token_hex(8)
+#: For the versions of files that have none. Building a reader forgets them, and so what was cached under them.
+_stand_ins: defaultdict[str, str] = defaultdict(secrets.token_hex)
 #: The version of each file that ranges are read from: the one that was seen last, when its index was made.
 _pinned: dict[str, Status] = {}
 
 
 def expand(url: str) -> list[str]:
     """The URL itself if it exists, or else its matches as a pattern."""
+    _stand_ins.clear()
     store = _retried(url, lambda: store_of(url))
     try:
         with contextlib.suppress(IsADirectoryError):
@@ -37,7 +39,7 @@ def expand(url: str) -> list[str]:
 
 def size_and_version(url: str) -> tuple[int, str]:
     status = _pinned[url] = _status(url)
-    return status.size, f"{status.size}-{status.version or _THIS_RUN}"
+    return status.size, f"{status.size}-{status.version or _stand_ins[url]}"
 
 
 def read_range(url: str, start: int, length: int) -> bytes:
@@ -49,10 +51,7 @@ def read_range(url: str, start: int, length: int) -> bytes:
 def read_bytes(url: str) -> bytes:
     def current() -> bytes:
         status = _status(url)
-        version = _Version(url, status)
-        if not status.version:
-            version.cache.limit = 0
-        return version.read(0, status.size)
+        return _Version(url, status, reread=False).read(0, status.size)
 
     try:
         return current()
@@ -88,9 +87,12 @@ def _retried(url: str, request: Callable[[], T], progress: Callable[[], int] = l
 class _Version:
     """One version of a remote file."""
 
-    def __init__(self, url: str, status: Status) -> None:
+    def __init__(self, url: str, status: Status, reread: bool = True) -> None:
         self.url, self.status, self.cache = url, status, BlockCache()
-        self._key = hashlib.sha256(repr((url, status.size, status.version or _THIS_RUN)).encode()).hexdigest()[:40]
+        version = status.version or (_stand_ins[url] if reread else "")
+        if not version:
+            self.cache.limit = 0
+        self._key = hashlib.sha256(repr((url, status.size, version)).encode()).hexdigest()[:40]
 
     def read(self, start: int, end: int) -> bytes:
         end = min(end, self.status.size)
