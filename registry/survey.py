@@ -36,6 +36,7 @@ from .build import build
 from .findings import Findings, Gauge
 from .keys import Config
 from .main import hold, open_section
+from .paddleocr.lanes import Lanes
 from .plan import Plan, Step, plan_section
 
 _TASK_ROWS = 128
@@ -99,6 +100,8 @@ class Survey(Observer):
             self.notes = self.notes | run.tally.notes if plan.parts else self.notes + run.tally.notes
 
     def _source(self, plan: Plan) -> ReaderBase:
+        if _is(plan.source, Lanes):  # A PaddleOCR reader class needs its own number of workers.
+            return build(self._config, plan)
         if not plan.parts:
             return build(self._config, replace(plan, steps=[], on_error="raise"))
         readers = [self._chain(part, [], gauged=False) for part in plan.parts]
@@ -180,6 +183,8 @@ def _passes(plan: Plan, outer_steps: list[Step]) -> Iterator[tuple[Plan, list[St
 
 def _changing_steps(plan: Plan, outer_steps: list[Step]) -> tuple[list[Step], Step | None]:
     """The steps that single samples go through, and the one that makes batches of them."""
+    if _is(plan.source, Lanes):
+        return [], None
     steps, in_file_order = [], True
     for number, step in enumerate([*plan.steps, *outer_steps]):
         if _is(step, Batch, Bucket):
@@ -200,7 +205,7 @@ def _changing_steps(plan: Plan, outer_steps: list[Step]) -> tuple[list[Step], St
 def _free_fields(batch: Step) -> list[str] | None:
     """The fields whose shapes may differ within a batch. None: all of them."""
     options: dict[str, Any] = batch.options
-    if not _is(batch, Batch) or options.get("pad") is True or options["batch_size"] == 1:
+    if batch.make is not Batch or options.get("pad") is True or options["batch_size"] == 1:
         return None
     named = (options.get(option) or [] for option in ("pad", "lod", "lists"))
     return [name for names in named for name in ([names] if isinstance(names, str) else names)]

@@ -19,6 +19,7 @@ from ..file_reader import FileReader
 from ..job import TRAIL_ORIGIN, Job, note
 from ..randomness import Indices
 from ..spec import Field, Spec
+from .image_folder import IMAGE_SUFFIXES
 from .lines import Lines
 from .locations import PathName, Paths, expand, is_url, read_bytes, shown
 
@@ -96,7 +97,7 @@ class LabelList(FileReader):
             label = self._converted(text)
             path, image = self._image(entry)
         except DataError as error:
-            if row < _HEADER_LINES:
+            if row < _HEADER_LINES and not any(suffix in lines[row].lower() for suffix in IMAGE_SUFFIXES):
                 error.args = (f"{error} If it is a title or header, set skip_lines: {lines.line_number(row)}.",)
             raise
         if remark:

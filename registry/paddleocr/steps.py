@@ -20,6 +20,8 @@ from ...readers.spec import Spec
 class EncodeLabel(EncodeText):
     """To PaddleOCR an empty label is a bad sample too."""
 
+    _limit_name = "max_text_length"
+
     def apply(self, sample: Sample) -> Sample:
         if not sample[self.field]:
             raise DataError("the label is empty.", "empty label")

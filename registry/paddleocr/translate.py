@@ -1,6 +1,7 @@
 """Tells PaddleOCR's sections from native ones, and holds the readers that are built from them."""
 
 import inspect
+import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -77,14 +78,16 @@ def _workers(section: Section, num_workers: int | Literal["auto"] = 1, seed: int
 
 def _custom(section: Section, target: Any) -> Translation:
     workers, params = section.read(_workers), section.params()
+    # Lanes that shared a process would share their instance, and shuffle each other's list.
+    lanes = workers if workers and os.name == "posix" else 1
     if section.mode == "train":
-        params["num_workers"] = max(workers, 1)
+        params["num_workers"] = lanes
         if (ranks := rank_and_world_size()[1]) > 1:
             log.warning(
                 "Unless %s picks its rank's share itself, all %d ranks read the same samples.", target.__name__, ranks
             )
     steps = [{"multiprocess": {"num_workers": workers}}, RoundRobin]
-    native = {"reader_function": Lanes, "make": target, "params": params, "lanes": max(workers, 1), "decorators": steps}
+    native = {"reader_function": Lanes, "make": target, "params": params, "lanes": lanes, "decorators": steps}
     return Translation(native, layouts.items)
 
 

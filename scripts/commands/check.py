@@ -10,6 +10,7 @@ from typing import Any
 from ...readers.errors import require, require_count
 from ...registry.config import as_config
 from ...registry.keys import SECTIONS
+from ...registry.paddleocr.translate import refuse_version_2
 from ..common import add_config_arguments, config_from
 
 #: How many items of a list the text shows. Bad samples are all shown, and --json has everything.
@@ -41,6 +42,8 @@ def run(options: argparse.Namespace) -> int:
     with collected_warnings() as warnings, contextlib.redirect_stdout(sys.stderr):
         config = as_config(config_from(options))
         modes = options.mode or [mode for mode, name in SECTIONS.items() if config.get(name) is not None]
+        if not modes:
+            refuse_version_2(config)
         require(modes, f"{options.config} has nothing to check. Add one of {', '.join(SECTIONS.values())}.")
         for mode in dict.fromkeys(modes):
             with bar(desc=mode, unit="sample", leave=False, disable=None) as progress:

@@ -28,6 +28,8 @@ class EncodeText(Transform):
 
     random = False
     neutral_options = ("dictionary", "encoding")
+    #: What the user's config calls `max_length`.
+    _limit_name = "max_length"
 
     def __init__(
         self,
@@ -79,7 +81,8 @@ class EncodeText(Transform):
     def _padded(self, ids: list[int]) -> list[int]:
         if len(ids) > self.max_length:
             raise DataError(
-                f"the label has {len(ids)} characters, and max_length is {self.max_length}. Raise it.", "label too long"
+                f"the label has {len(ids)} characters, and {self._limit_name} is {self.max_length}. Raise it.",
+                "label too long",
             )
         return self._marks[0] + ids + self._marks[1] + [self.pad_value] * (self.max_length - len(ids))
 
