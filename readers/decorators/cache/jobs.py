@@ -34,6 +34,16 @@ class _Variant(Job):
         return self.of(super().branch(number))
 
 
+class _Unread(_Variant):
+    """A file reader settles which samples its tickets mean, as `shuffle_files` does, but reads none of them."""
+
+    def at_once(self, step: ReaderBase, work: Callable[[], T | None]) -> Any:
+        return {}
+
+    def each_seeded(self, step: ReaderBase, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> Any:
+        return chunk, [{}] * len(chunk)
+
+
 class Locating(_Variant):
     """Follows tickets to their file reader and reads nothing. Rows have their keys, their origin and a `check`."""
 
@@ -46,7 +56,7 @@ class Locating(_Variant):
 
     def checked(self, reader: FileReader, tickets: Chunk) -> Chunk:
         if reader.indexed:
-            return reader._stamped(tickets, self.epoch).with_columns({"check": [0] * len(tickets)})
+            return reader.load_rows(tickets, _Unread.of(self)).with_columns({"check": [0] * len(tickets)})
         # Nothing says that a stream's n-th record is the same in each epoch.
         return tickets.with_columns({"check": list(map(_checksum, tickets.columns["record"]))})
 
@@ -77,9 +87,9 @@ class Watching(_Variant):
         self, step: ReaderBase, chunk: Chunk, work: Callable[..., T], takes_rng: bool
     ) -> tuple[Chunk, list[T]]:
         def watched(row: int, **rng: Any) -> T:
-            before = _generator_states(rng)
+            before, torch_before = _generator_states(rng), _torch_state()
             result = work(row, **rng)
-            if _generator_states(rng) != before:
+            if _generator_states(rng) != before or _torch_state() not in (torch_before, None):
                 raise frozen_chance(step)
             return result
 
@@ -88,10 +98,16 @@ class Watching(_Variant):
 
 def _generator_states(rng: dict[str, Any]) -> list[Any]:
     python, numpy = global_state()
-    states = [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
-    if hasattr(torch := sys.modules.get("torch"), "get_rng_state"):
-        states.append(torch.get_rng_state().numpy().tobytes())  # type: ignore[union-attr]
-    return states
+    return [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
+
+
+def _torch_state() -> bytes | None:
+    """None if nothing was drawn since it was seeded, which `torch_dataset` does for each sample."""
+    torch: Any = sys.modules.get("torch")
+    if not hasattr(torch, "get_rng_state"):
+        return None
+    state, seeded = torch.get_rng_state(), torch.Generator().manual_seed(torch.initial_seed()).get_state()
+    return None if state.equal(seeded) else bytes(state.numpy())
 
 
 def frozen_chance(step: ReaderBase) -> ConfigError:

@@ -12,6 +12,7 @@ from ...base import DecoratedReader, ReaderBase, Reorder
 from ...chunk import Chunk
 from ...errors import require
 from ...file_reader import FileReader
+from ...files.record_files import RecordFiles
 from ...job import Job, note
 from ...randomness import Epoch, Indices
 from ...tally import Report, Screening
@@ -61,6 +62,11 @@ class Cache(DecoratedReader):
             )
             if isinstance(step, Transform) and step.random and step.draws:
                 raise frozen_chance(step)
+            require(
+                not (isinstance(step, RecordFiles) and step.shuffle_files and not step.indexed),
+                "cache knows a stream's records by their places, which shuffle_files changes in each epoch. "
+                "Unpack the files, or use the shuffle step instead.",
+            )
         self.folder = None if path is None else os.path.abspath(os.path.expanduser(path))
         self.limit = int(max_gb * 1e9)
         self._finder = Comparing if self.folder and check_data else Locating
@@ -73,7 +79,7 @@ class Cache(DecoratedReader):
             len({step.uid for step in files}) == len(files),
             "cache cannot tell two uses of one file reader apart. Put a cache in each of the readers.",
         )
-        sizes = [step.ticket_count(Epoch()) if step.indexed else _STREAM_SLOTS for step in files]
+        sizes = list(map(_slot_count, files))
         codes = [int(step.origin_codes(np.zeros(1, np.int64))[0]) for step in files]
         self._ranges = np.array(sorted(zip(codes, itertools.accumulate([0, *sizes]), sizes, strict=False))).T
 
@@ -119,3 +125,10 @@ class Cache(DecoratedReader):
         place = places.get(int(made.origins[row]))  # None for a sample that was drawn to replace a bad one.
         if place is not None and (place[0] < 0 or not self.store.put(*place, made.sample(row))):
             note("sample not cached, for lack of room (see max_gb)")
+
+
+def _slot_count(reader: FileReader) -> int:
+    if not reader.indexed:
+        return _STREAM_SLOTS
+    # An epoch of record files may be a part of them, and another part each time.
+    return len(reader.table) if isinstance(reader, RecordFiles) else reader.ticket_count(Epoch())
