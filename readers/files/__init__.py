@@ -1,11 +1,13 @@
 """Readers that make samples, and writers. Each reader class listed here gets a config name."""
 
 from .cifar import Cifar10, Cifar100
+from .cifar_to_mindrecord import Cifar10ToMR, Cifar100ToMR
 from .generator import Generator
 from .image_folder import ImageFolder
 from .label_list import LabelList
-from .lmdb import LMDB
+from .lmdb import LMDB, LMDBWriter
 from .memory import Memory
+from .mindrecord import MindRecord, MindRecordWriter
 from .tfrecord import TFRecord, TFRecordWriter
 from .torch_dataset import TorchDataset
 from .webdataset import WebDataset
@@ -13,11 +15,16 @@ from .webdataset import WebDataset
 __all__ = [
     "LMDB",
     "Cifar10",
+    "Cifar10ToMR",
     "Cifar100",
+    "Cifar100ToMR",
     "Generator",
     "ImageFolder",
+    "LMDBWriter",
     "LabelList",
     "Memory",
+    "MindRecord",
+    "MindRecordWriter",
     "TFRecord",
     "TFRecordWriter",
     "TorchDataset",

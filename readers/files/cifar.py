@@ -20,7 +20,7 @@ from .locations import Paths, expand, open_binary, read_bytes, shown
 from .plain_pickle import load_plain_pickle
 
 _PIXELS = 3 * 32 * 32
-_ARCHIVES = (".tar", ".tar.gz", ".tgz")
+ARCHIVES = (".tar", ".tar.gz", ".tgz")
 _LARGEST_MEMBER = 1 << 30  # The largest real one has 155 MB.
 
 
@@ -28,7 +28,7 @@ class _Cifar(FileReader):
     random = False
     neutral_options = ("path", "mode")
     #: Each label's field and its key in the Python version, in the order of the binary version.
-    _label_keys: tuple[tuple[str, str], ...]
+    label_keys: tuple[tuple[str, str], ...]
     #: The name of each split's files, where * is a number.
     _files: tuple[str, str]
 
@@ -49,7 +49,7 @@ class _Cifar(FileReader):
         return {"image": pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), **labels}
 
     def _from_binary(self, name: str, data: bytes) -> tuple[Array, dict[str, Array]]:
-        width = len(self._label_keys) + _PIXELS
+        width = len(self.label_keys) + _PIXELS
         count, rest = divmod(len(data), width)
         if rest or not count:
             raise DataError(
@@ -57,19 +57,19 @@ class _Cifar(FileReader):
                 f"The file is cut short, or it is not {type(self).__name__}. Download it again."
             )
         rows = np.frombuffer(data, np.uint8).reshape(count, width)
-        return rows[:, -_PIXELS:], {key: rows[:, at].astype(np.int64) for at, (key, _) in enumerate(self._label_keys)}
+        return rows[:, -_PIXELS:], {key: rows[:, at].astype(np.int64) for at, (key, _) in enumerate(self.label_keys)}
 
     def _from_pickle(self, name: str, data: bytes) -> tuple[Array, dict[str, Array]]:
         batch = load_plain_pickle(data, name)
         try:
             pixels = batch["data"]
-            labels = {field: np.asarray(_numbers(batch[key]), np.int64) for field, key in self._label_keys}
+            labels = {field: np.asarray(_numbers(batch[key]), np.int64) for field, key in self.label_keys}
             if pixels.dtype != np.uint8 or pixels.shape[1:] != (_PIXELS,):
                 raise ValueError(f"data is {pixels.dtype} {pixels.shape}")
             if any(column.shape != (len(pixels),) for column in labels.values()):
                 raise ValueError("the images and the labels differ in number")
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            keys = " and ".join(key for _, key in self._label_keys)
+            keys = " and ".join(key for _, key in self.label_keys)
             raise DataError(
                 f"{name}: not a {type(self).__name__} batch, which holds data (N x {_PIXELS} uint8) and {keys} "
                 f"({error!r}). Check the path and the choice of cifar10 or cifar100."
@@ -102,14 +102,14 @@ class Cifar10(_Cifar):
     to test otherwise. Batch files that `path` names directly are read whatever the split.
     """
 
-    _label_keys = (("label", "labels"),)
+    label_keys = (("label", "labels"),)
     _files = ("data_batch_*", "test_batch")
 
 
 class Cifar100(_Cifar):
     """CIFAR-100, with the options of `cifar10`. Yields `image`, `coarse_label` and `fine_label`."""
 
-    _label_keys = (("coarse_label", "coarse_labels"), ("fine_label", "fine_labels"))
+    label_keys = (("coarse_label", "coarse_labels"), ("fine_label", "fine_labels"))
     _files = ("train", "test")
 
 
@@ -126,7 +126,7 @@ def _batches(path: str, wanted: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
         files = [entry.path for folder in (path, *inner) for entry in os.scandir(folder) if entry.is_file()]
         for name in _chosen(path, files, wanted):
             yield name, read_bytes(name)
-    elif shown(path).endswith(_ARCHIVES):
+    elif shown(path).endswith(ARCHIVES):
         members = _members(path, wanted)
         for name in _chosen(shown(path), list(members), wanted):
             yield f"{shown(path)}/{name}", members.pop(name)

@@ -14,7 +14,8 @@ from ..errors import DataError, require
 from ..file_reader import FileReader
 from ..imports import optional
 from ..spec import Field, Spec
-from .locations import Paths, expand, is_url, shown
+from .locations import PathName, Paths, expand, is_url, shown
+from .writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, local_path
 
 _COUNT_KEY, _IMAGE_KEY, _LABEL_KEY = b"num-samples", b"image-%09d", b"label-%09d"
 _DATA_FILE = "data.mdb"
@@ -84,6 +85,47 @@ class LMDB(FileReader):
     def close(self) -> None:
         for database in self.databases:
             database.handle = None
+
+
+class LMDBWriter(Writer):
+    """Writes a database into the folder `path`. Use it in a `with` block, and call `write` with each row.
+
+    A row has `image`, the encoded bytes, and `label`, a text.
+    """
+
+    def __init__(self, path: PathName, overwrite: bool = False) -> None:
+        library = _library()
+        super().__init__(local_path(path), [_DATA_FILE], _SPEC, overwrite)
+        self._pending: list[tuple[bytes, bytes]] = []
+        self._buffered = 0
+        self._environment = library.open(self._staged(_DATA_FILE), subdir=False, lock=False, sync=False, mode=0o666)
+
+    def _encode(self, sample: Sample) -> tuple[bytes, bytes]:
+        return sample["image"], sample["label"].encode()
+
+    def _append(self, encoded: tuple[bytes, bytes]) -> None:
+        self._pending += zip((_IMAGE_KEY % (self._count + 1), _LABEL_KEY % (self._count + 1)), encoded, strict=True)
+        self._buffered += sum(map(len, encoded)) + ROW_OVERHEAD
+        if self._buffered > BUFFER_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        while self._pending:
+            try:
+                with self._environment.begin(write=True) as transaction:
+                    transaction.cursor().putmulti(self._pending)
+                self._pending, self._buffered = [], 0
+            except _library().MapFullError:
+                self._environment.set_mapsize(2 * self._environment.info()["map_size"])
+            except _library().Error as error:
+                raise OSError(f"{self._final(_DATA_FILE)} cannot be written ({error})") from None
+
+    def _finish(self) -> None:
+        self._pending.append((_COUNT_KEY, b"%d" % self._count))
+        self._flush()
+
+    def _release(self) -> None:
+        self._environment.close()
 
 
 def _data_files(path: str, above: set[str]) -> Iterator[str]:

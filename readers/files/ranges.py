@@ -3,6 +3,8 @@
 import mmap
 import os
 import weakref
+import zlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -77,6 +79,27 @@ class RangeFile:
 
     def _changed(self) -> DataError:
         return DataError(f"{self.name} has changed size since the reader was built. Build it anew.", "changed file")
+
+
+def gather_from(files: Sequence[RangeFile], which: Indices, starts: Indices, lengths: Indices) -> list[bytes]:
+    """Ranges of several files, in the order given."""
+    if len(files) == 1:
+        return files[0].gather(starts, lengths)
+    order, parts = np.argsort(which, kind="stable"), [b""] * len(which)
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(which[order]))):
+        for row, part in zip(rows.tolist(), files[which[rows[0]]].gather(starts[rows], lengths[rows]), strict=True):
+            parts[row] = part
+    return parts
+
+
+def sampled_digest(files: Sequence[RangeFile]) -> str:
+    """A fingerprint of all the sizes, and of both ends of a few files."""
+    digest = zlib.crc32(repr([file.size for file in files]).encode())
+    for file in files[:: 1 + len(files) // 8]:
+        if length := min(file.size, 1 << 15):
+            digest = zlib.crc32(file.read(0, length) + file.read(file.size - length, length), digest)
+            file.close()
+    return f"{digest:08x}"
 
 
 class _Handle:

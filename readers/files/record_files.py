@@ -1,7 +1,6 @@
 """What TFRecord files and tar shards share: indexes or streams of raw records, in an order, and a rank's share."""
 
 import itertools
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -14,7 +13,7 @@ from ..job import Job
 from ..randomness import Epoch, Indices, permute
 from ..ranks import rank_and_world_size
 from .offsets import cached_offsets
-from .ranges import RangeFile
+from .ranges import RangeFile, gather_from, sampled_digest
 from .scanning import (
     BAD_COMPRESSION,
     BAD_HEADER,
@@ -29,14 +28,6 @@ from .scanning import (
 MAX_RECORD_BYTES = 1 << 28
 ShardBy = Literal["files", "rows"] | None
 _SNIFFED_BYTES = 1024
-
-
-def check_record_size(length: int, limit: int) -> None:
-    if length > limit:
-        raise DataError(
-            f"the record takes {length:,} bytes, and max_record_bytes is {limit:,}. If it is so large, raise that.",
-            "record too large",
-        )
 
 
 class RecordFiles(FileReader):
@@ -135,11 +126,7 @@ class RecordFiles(FileReader):
         return self.count or 0 if self.indexed else super().__len__()
 
     def fingerprint(self) -> Any:
-        layout = zlib.crc32(repr([file.size for file in self.files]).encode())
-        for file in self.files[:: 1 + len(self.files) // 8]:
-            layout = zlib.crc32(file.read(0, min(file.size, 1 << 16)) if file.size else b"", layout)
-            file.close()
-        return f"{layout:08x}" + (f", shard {self.shard_id} of {self.num_shards}" if self.shard_by else "")
+        return sampled_digest(self.files) + (f", shard {self.shard_id} of {self.num_shards}" if self.shard_by else "")
 
     def close(self) -> None:
         for file in self.files:
@@ -181,7 +168,12 @@ class RecordFiles(FileReader):
     def _check(self, length: int) -> None:
         if length < 0:
             raise DataError(f"{DAMAGE[length]}. Copy the file again, or set on_error.", "damaged record")
-        check_record_size(length, self.max_record_bytes)
+        if length > self.max_record_bytes:
+            raise DataError(
+                f"the record takes {length:,} bytes, and max_record_bytes is {self.max_record_bytes:,}. "
+                "If it is really so large, raise that.",
+                "record too large",
+            )
 
     def read(self, index: int) -> Sample:
         offset, length = self.table[index].tolist()
@@ -192,15 +184,7 @@ class RecordFiles(FileReader):
         offsets, lengths = self.table.take(indices, axis=0).T
         if lengths.min() < 0 or lengths.max() > self.max_record_bytes:
             return None
-        if len(self.files) == 1:
-            return self._decode_together(self.files[0].gather(offsets, lengths))
-        which, records = self._file_of(indices), np.empty(len(indices), object)
-        order = np.argsort(which, kind="stable")
-        for rows in np.split(order, 1 + np.flatnonzero(np.diff(which[order]))):
-            gathered = self.files[which[rows[0]]].gather(offsets[rows], lengths[rows])
-            for row, record in zip(rows.tolist(), gathered, strict=True):
-                records[row] = record
-        return self._decode_together(records.tolist())
+        return self._decode_together(gather_from(self.files, self._file_of(indices), offsets, lengths))
 
     def records(self, epoch: Epoch) -> Iterator[tuple[int, int, Found]]:  # type: ignore[override]
         order, first = self._order(epoch).tolist(), self.first

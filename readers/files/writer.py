@@ -15,6 +15,8 @@ from ..spec import Field, Spec, conform, parse_spec
 from .locations import PathName, is_url, shown
 
 WriterT = TypeVar("WriterT", bound="Writer")
+#: A writer that collects rows holds about this much, counting the Python objects around each row.
+BUFFER_BYTES, ROW_OVERHEAD = 1 << 24, 500
 
 
 def local_path(path: PathName) -> str:
@@ -40,10 +42,13 @@ class Writer:
     """Writes into a hidden folder beside the destination. `close` moves the files out of it; `discard` drops them."""
 
     def __init__(self, folder: str, names: Sequence[str], spec: Spec, overwrite: bool) -> None:
-        self._folder, self._names, self._spec, self._overwrite = folder, names, spec, overwrite
+        self._folder, self._spec, self._overwrite = folder, spec, overwrite
+        #: In the order in which they are published. The last is the one that users open.
+        self._names = names
         self._count, self._published = 0, False
         self._check_destination()
         made_folder = not os.path.isdir(folder)
+        require(not (made_folder and os.path.lexists(folder)), f"{folder} is a file, and a folder is needed there.")
         os.makedirs(folder, exist_ok=True)
         self._staging = tempfile.mkdtemp(prefix=".feedline-partial-", dir=folder)
         self._clean_up = weakref.finalize(self, _remove, self._staging, made_folder, os.getpid())
@@ -61,7 +66,7 @@ class Writer:
         """Complete the files in the hidden folder."""
 
     def _release(self) -> None:
-        raise NotImplementedError
+        """Close what is open. It may be called twice."""
 
     def _outdated(self) -> Sequence[str]:
         """With `overwrite`: old files that must go first, so that old and new never make up a set together."""

@@ -1,0 +1,6 @@
+"""MindSpore's MindRecord files."""
+
+from .reader import MindRecord
+from .writer import MindRecordWriter
+
+__all__ = ["MindRecord", "MindRecordWriter"]

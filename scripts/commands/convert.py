@@ -1,0 +1,106 @@
+"""Write CIFAR, or one epoch of any config's reader, as record files."""
+
+import argparse
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...readers import Cifar10ToMR, Cifar100ToMR, Field, LMDBWriter, MindRecordWriter, ReaderHolder, TFRecordWriter
+from ...readers.chunk import Sample
+from ...readers.errors import require, require_choice
+from ...readers.files.writer import Writer
+from ...readers.opencv import cv2
+from ...readers.spec import Spec, infer_spec
+from ...registry import reader_main
+from ..common import add_config_arguments, config_from, with_progress
+from ..unbatch import samples_of
+
+_CONVERTERS = {"cifar10": Cifar10ToMR, "cifar100": Cifar100ToMR}
+_FORMS = (
+    "feedline convert cifar10|cifar100 SOURCE DESTINATION",
+    "feedline convert -c CONFIG --to mindrecord|tfrecord|lmdb DESTINATION",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "\n       ".join(f"{form} [options]" for form in _FORMS)
+    parser.add_argument("words", nargs="+", help=argparse.SUPPRESS)
+    add_config_arguments(parser, required=False)
+    parser.add_argument("--to", choices=["mindrecord", "tfrecord", "lmdb"], help="the format to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing destination")
+    parser.add_argument("--index", action="append", metavar="FIELD", help="MindRecord: an index field; may be repeated")
+    parser.add_argument("--shards", type=int, help="--to mindrecord: the number of files; default: 1")
+    parser.add_argument("--compression", choices=["gzip", "zlib"], help="--to tfrecord: default: none")
+
+
+def run(options: argparse.Namespace) -> None:
+    form = len(options.words), bool(options.config), bool(options.to)
+    require(form in ((3, False, False), (1, True, True)), f"Write `{_FORMS[0]}` or `{_FORMS[1]}`.")
+    require(options.index is None or options.to in (None, "mindrecord"), "--index applies only to MindRecord.")
+    require(options.shards is None or options.to == "mindrecord", "--shards applies only to --to mindrecord.")
+    require(options.compression is None or options.to == "tfrecord", "--compression applies only to --to tfrecord.")
+    if options.config:
+        _convert_epoch(options, *options.words)
+        return
+    kind, source, destination = options.words
+    require_choice("The data set", kind, _CONVERTERS)
+    _CONVERTERS[kind](source, destination, options.overwrite).transform(options.index)
+    print(f"Wrote {destination} and {destination}_test")
+
+
+def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
+    opened = reader_main(config_from(options), options.mode)
+    # A plain holder, because PaddleOCR's would drop the fields' names.
+    with ReaderHolder(opened.reader, opened.seed) as holder:
+        reader = holder.reader
+        require(not reader.endless, "This reader never ends. Remove its `repeat`, or add a `take`.")
+        samples: Iterator[Sample] = (
+            sample for batch in with_progress(holder, "convert") for sample in samples_of(batch, reader)
+        )
+        writer: Writer
+        if options.to == "mindrecord":
+            first = list(itertools.islice(samples, 32)) if reader.batched else []
+            samples, schema = itertools.chain(first, samples), _widened(infer_spec(first) or reader.spec)
+            shards = 1 if options.shards is None else options.shards
+            writer = MindRecordWriter(destination, schema, options.index, shards, options.overwrite)
+        elif options.to == "tfrecord":
+            writer = TFRecordWriter(destination, None, options.compression, options.overwrite)
+        else:
+            writer, samples = LMDBWriter(destination, options.overwrite), map(_as_lmdb_row, samples)
+        count = 0
+        with writer:
+            for sample in samples:
+                writer.write(sample)
+                count += 1
+        bad = f"; {sum(holder.bad_samples.values()):,} bad ones were skipped or replaced" if holder.bad_samples else ""
+    print(f"Wrote {count:,} samples to {destination}{'*' if (options.shards or 1) > 1 else ''}{bad}")
+
+
+def _widened(spec: Spec) -> Spec:
+    """In MindRecord's types. An array's first axis is left free, since a spec may come from a few samples."""
+    schema = {}
+    for name, field in spec.items():
+        dtype, shape = field.dtype, field.shape
+        if dtype.kind in "biuf":
+            choices = (np.float32, np.float64) if dtype.kind == "f" else (np.int32, np.int64)
+            dtype = np.dtype(choices[not np.can_cast(dtype, choices[0])])
+        schema[name] = Field(dtype, shape if None in shape or not shape else (None, *shape[1:]), field.lod_level)
+    return schema
+
+
+def _as_lmdb_row(sample: Sample) -> Sample:
+    """A decoded image is stored as a PNG, and a class number as its digits."""
+    require(
+        sample.keys() == {"image", "label"},
+        f"An LMDB row is image and label, and the samples have {list(sample)}. Add `rename` or `select` steps.",
+    )
+    image, label = sample["image"], sample["label"]
+    if isinstance(image, np.ndarray):
+        require(
+            image.dtype == np.uint8 and image.size and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,)),
+            f"LMDB stores encoded images, or HWC uint8 ones as PNG, and this one is {image.dtype} {image.shape}. "
+            "Leave out the steps from `decode_image` on.",
+        )
+        image = cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)[1].tobytes()
+    return {"image": image, "label": str(label) if isinstance(label, (int, np.integer)) else label}
