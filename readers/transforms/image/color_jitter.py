@@ -41,7 +41,8 @@ class ColorJitter(ImageTransform):
             _range("saturation", saturation, 1, 0, np.inf),
             _range("hue", hue, 0, -0.5, 0.5),
         ]
-        self.bgr = any(isinstance(step, DecodeImage) and step.color == "bgr" for step in self.earlier_steps())
+        decoders = [step for step in source.walk() if isinstance(step, DecodeImage) and step.field == field]
+        self.bgr = bool(decoders) and decoders[-1].color == "bgr"
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, self.field: self.image_field(spec)}

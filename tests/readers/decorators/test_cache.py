@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="cache needs Linux or
 def square(sample, factor=1):
     with open(os.environ["CALLS"], "a") as file:
         file.write("call\n")
-    return {**sample, "square": np.full(100, factor * int(sample["x"] if "x" in sample else 0) ** 2)}
+    return {**sample, "square": np.full(100, factor * int(sample.get("x", 0)) ** 2)}
 
 
 @pytest.fixture(autouse=True)
