@@ -62,6 +62,7 @@ def _join(ray: Any, address: str) -> None:
 def start_local() -> tuple["subprocess.Popen[str]", str]:
     """A Ray on loopback, and its address. In a session of its own, its signals and settings stay out of ours."""
     environment = {name: value for name, value in os.environ.items() if name != "RAY_REDIS_ADDRESS"} | LOCAL_SETTINGS
+    environment.setdefault("RAY_free_objects_period_milliseconds", "0")  # Or a second's worth of batches piles up.
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         process = subprocess.Popen(
             [sys.executable, "-m", __name__],

@@ -114,7 +114,9 @@ class RayPool:
         self._hand_out()
         if seconds:
             self._ray.wait(list(self._calls), timeout=seconds)
-        for call in self._ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0] if self._calls else ():
+        for call in (
+            self._ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0] if self._calls else ()
+        ):
             if call not in self._calls:  # Its actor was found lost a moment ago.
                 continue
             seat, order = self._calls[call]
