@@ -1,6 +1,7 @@
 """YAML text into plain values, remembering the line of each. Nothing in it is ever run."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,17 @@ Key = tuple[Any, ...]
 Places = dict[Key, str]
 
 _TAG = "tag:yaml.org,2002:"
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u3000\ufeff]"
+#: What web pages and input methods put in place of YAML's spaces and colons. YAML would make it part of a name.
+_LOOK_ALIKE = re.compile(
+    rf"""^[ -]*\w*({_ODD_SPACE}|\uff1a)|^[^#'"\n]*(?:[:,] ?({_ODD_SPACE})|({_ODD_SPACE})$)""",
+    re.MULTILINE | re.ASCII,
+)
+_ADVICE = {
+    "\\t": "Indent and separate with spaces, not tabs.",
+    "escape": "Put text with backslashes in single quotes.",
+    "mapping values": "Check the indentation, and that a space follows each key's colon, here and in the line above.",
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,12 @@ for _name, _pattern in (
 
 def parse(text: str, name: str, limits: Limits) -> tuple[Any, Places]:
     """The value of a document, and "name:line" for the key path of everything in it."""
+    if found := _LOOK_ALIKE.search(text):
+        line, character = text.count("\n", 0, found.end()) + 1, found[0][-1]
+        raise ConfigError(
+            f"{name}:{line}: U+{ord(character):04X} ({unicodedata.name(character).lower()}) is no space or colon to "
+            "YAML. Type a plain one, or if it is meant, put the text in quotes."
+        )
     try:
         loader = _Loader(text, limits.max_depth)
         node = loader.get_single_node()
@@ -65,7 +83,7 @@ def parse(text: str, name: str, limits: Limits) -> tuple[Any, Places]:
         mark = error.problem_mark
         place = name if mark is None else f"{name}:{mark.line + 1}:{mark.column + 1}"
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        advice = "Indent and separate with spaces, not tabs." if "\\t" in str(error.problem) else "Correct the YAML."
+        advice = next((advice for sign, advice in _ADVICE.items() if sign in str(error.problem)), "Correct the YAML.")
         raise ConfigError(f"{place}: {error.problem}{begun}. {advice}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{name}: {' '.join(str(error).split())}") from None
@@ -126,6 +144,8 @@ class _Reading:
             if not isinstance(name_node, yaml.ScalarNode):
                 raise ConfigError(f'{self._place(name_node)}: a key must be a name. Quote references: "${{a.b}}".')
             name = self._scalar(name_node)
+            if ":" in str(name) and not name_node.style and item.value == "":
+                raise ConfigError(f"{self._place(name_node)}: '{name}' has no value. Put a space after its colon.")
             if name in own:
                 first = own[name][0].start_mark.line + 1
                 raise ConfigError(f"{self._place(name_node)}: the key '{name}' repeats line {first}. Remove one.")

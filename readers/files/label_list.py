@@ -97,7 +97,12 @@ class LabelList(FileReader):
             label = self._converted(text)
             path, image = self._image(entry)
         except DataError as error:
-            if row < _HEADER_LINES and not any(suffix in lines[row].lower() for suffix in IMAGE_SUFFIXES):
+            first, _, rest = lines[row].lower().partition(self.delimiter)
+            if any(suffix in first for suffix in IMAGE_SUFFIXES):
+                raise
+            if rest.rstrip().endswith(IMAGE_SUFFIXES):
+                error.args = (f"{error} The path must come first, and then the label.",)
+            elif row < _HEADER_LINES:
                 error.args = (f"{error} If it is a title or header, set skip_lines: {lines.line_number(row)}.",)
             raise
         if remark:
@@ -170,12 +175,18 @@ class LabelList(FileReader):
             except OSError as error:
                 if error.errno != errno.ENAMETOOLONG:
                     raise
-        advice = "Set quoted: true." if entry.startswith('"') else "Correct the line or `root`."
         raise DataError(
             f"no image file at {shown(self._joined(entry))[:500]!r} (root {shown(self.root)!r}, "
-            f"entry {shown(entry)[:200]!r}). {advice}",
+            f"entry {shown(entry)[:200]!r}). {self._advice(entry)}",
             "missing file",
         )
+
+    def _advice(self, entry: str) -> str:
+        stem, suffix = os.path.splitext(entry)
+        for other in (entry.lower(), stem + suffix.lower(), stem + suffix.upper()):  # Windows ignores the case.
+            if os.path.isfile(self._joined(other)):
+                return f"There is {other!r}: correct the case."
+        return "Set quoted: true." if entry.startswith('"') else "Correct the line or `root`."
 
     def _joined(self, entry: str) -> str:
         return entry if is_url(entry) else os.path.join(self.root, entry)

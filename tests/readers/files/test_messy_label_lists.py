@@ -1,5 +1,6 @@
 import os
 import pickle
+import re
 import sys
 import unicodedata
 
@@ -7,7 +8,7 @@ import pytest
 
 from feedline.readers import ConfigError, DataError, LabelList
 from feedline.registry import check_reader, reader_main
-from support import ROOT, config_of, digests, read, run_python
+from support import ROOT, config_of, digests, read, run_python, write_label_list
 
 SAMPLES = [("a.jpg", "hello"), ("my pic.jpg", "two words"), ("crop/图.jpg", "中文 é"), ("café.jpg", "a\u2028b\x0cc")]
 CLEAN = "".join(f"{name}\t{label}\n" for name, label in SAMPLES)
@@ -266,3 +267,20 @@ def test_workers_share_a_long_list():
     file_megabytes, worker_megabytes = float(cells[3]), float(cells[6])
     assert file_megabytes > 25
     assert worker_megabytes < 20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that tells upper from lower case")
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        ("0.PNG\ta", "There is '0.png': correct the case."),
+        ("a\t0.png", "The path must come first, and then the label."),
+        ("1.png\ta", "Correct the line or `root`."),
+        ("file\ttext", "If it is a title or header, set skip_lines: 1."),
+    ],
+)
+def test_a_missing_files_advice_fits_the_line(tmp_path, line, ending):
+    path = write_label_list(tmp_path, ["a"])
+    path.write_text(line)
+    with pytest.raises(DataError, match=re.escape(ending) + "$"):
+        read(config_of("label_list", path=path, root=tmp_path))

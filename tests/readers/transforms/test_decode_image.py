@@ -1,4 +1,5 @@
 import io
+import json
 import struct
 import zlib
 
@@ -287,3 +288,18 @@ def test_wrong_options(option):
 def test_bad_images_among_good_ones_conform():
     files = [JPEGS["baseline"], b"", encoded(RGB), JPEGS["progressive"][:-2], JPEGS["baseline"][:-99], encoded(SMOOTH)]
     check_reader(config_of("memory", "decode_image", {"batch": 2}, data={"image": files}, on_error="replace"))
+
+
+@pytest.mark.parametrize(("upright", "box"), [(True, [16, 8, 32, 16]), (False, [8, 16, 16, 32])])
+def test_polygons_fit_the_orientation_that_they_were_drawn_in_from_every_source(tmp_path, upright, box):
+    page = np.zeros((32, 48, 3), np.uint8)
+    page[8:16, 16:32] = 255
+    (tmp_path / "page.jpg").write_bytes(data := saved(np.rot90(page), "JPEG", exif=exif(6)))
+    label = json.dumps([{"points": [box[:2], [box[2], box[1]], box[2:], [box[0], box[3]]]}])
+    (tmp_path / "list.txt").write_text(f"page.jpg\t{label}")
+    decoding = {"decode_image": {"exif": upright}}
+    [sample] = read(config_of("label_list", "decode_polygons", decoding, path=tmp_path / "list.txt", root=tmp_path))
+    rows, columns = np.nonzero(sample["image"][..., 0] > 127)
+    assert sample["polygons"][0][[0, 2]].tolist() == [[columns.min(), rows.min()], [columns.max() + 1, rows.max() + 1]]
+    for source, keys in (("image_folder", {"path": tmp_path}), ("memory", {"data": [{"image": data}]})):
+        np.testing.assert_array_equal(read(config_of(source, decoding, **keys))[0]["image"], sample["image"])
