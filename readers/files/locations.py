@@ -40,10 +40,10 @@ def open_binary(path: str) -> BinaryIO:
     return remote.open_binary(path) if is_url(path) else open(path, "rb")
 
 
-def read_range(path: str, start: int, length: int) -> bytes:
-    """Up to `length` bytes from `start`. It shares no file position, so it is safe after a fork."""
+def read_range(path: str, start: int, length: int, version: str = "") -> bytes:
+    """Up to `length` bytes from `start`. A remote file must still be the `version` that `size_and_version` gave."""
     if is_url(path):
-        return remote.read_range(path, start, length)
+        return remote.read_range(path, start, length, version)
     with open(path, "rb", buffering=0) as file:
         return os.pread(file.fileno(), length, start)
 

@@ -57,7 +57,8 @@ class TorchDataset(FileReader):
 
     def read(self, index: int) -> Sample:
         torch = _torch()
-        torch.default_generator.manual_seed(random.getrandbits(63))  # `random` is already seeded for this sample.
+        # `random` is already seeded for this sample. Drawing from it would make `cache` refuse every dataset.
+        torch.default_generator.manual_seed(random.getstate()[1][1])
         return _as_numpy(self.dataset[index], torch)  # type: ignore[no-any-return]
 
 

@@ -50,6 +50,38 @@ def test_launchers_variables(variables, monkeypatch, caplog):
     assert "All 3 ranks will train on the same samples" in caplog.text
 
 
+def refuse_most_even_numbers(sample):
+    if sample["x"] in (0, 2, 4, 6, 8):
+        raise ValueError("bad")
+    return sample
+
+
+REFUSE = {"map": {"function": refuse_most_even_numbers}}
+
+
+def test_replacing_bad_samples_keeps_the_ranks_in_step():
+    configs = [
+        numbers(17, shard(rank, 2), REFUSE, {"batch": 4}, on_error="replace", max_bad_share=1) for rank in (0, 1)
+    ]
+    assert [list(map(len, values(read(config)))) for config in configs] == [[4, 4, 1]] * 2
+
+
+@both_sources
+@pytest.mark.parametrize("dropping", [REFUSE, {"filter": {"function": lambda sample: sample["x"] not in (0, 2, 4)}}])
+def test_a_fixed_step_count_keeps_the_ranks_in_step_when_samples_are_dropped(source, dropping, caplog):
+    def batches(rank, *steps):
+        return values(
+            read(source(18, shard(rank, 2), dropping, *steps, on_error="skip", max_bad_share=1, num_workers=1))
+        )
+
+    fixed = [batches(rank, "repeat", {"batch": 2}, {"take": 6}) for rank in (0, 1)]
+    assert [list(map(len, part)) for part in fixed] == [[2] * 6] * 2
+    assert [set(np.ravel(part) % 2) for part in fixed] == [{0}, {1}]
+    assert "unequal numbers of batches" not in caplog.text
+    assert len(batches(0, {"batch": 2})) < len(batches(1, {"batch": 2}))
+    assert "unequal numbers of batches" in caplog.text
+
+
 def test_wrong_shards():
     with pytest.raises(ConfigError, match="below num_shards"):
         read(numbers(6, shard(2, 2)))

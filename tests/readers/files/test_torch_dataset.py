@@ -94,3 +94,12 @@ def test_mistakes():
     ):
         with pytest.raises(ConfigError, match=message):
             read(config_of("torch_dataset", **keys))
+
+
+def test_only_a_dataset_that_draws_nothing_can_be_cached():
+    import torch
+
+    plain = config_of("torch_dataset", "cache", dataset=torch.utils.data.TensorDataset(torch.arange(3)), fields=["x"])
+    assert values(read(plain)) == [0, 1, 2]
+    with pytest.raises(ConfigError, match="draws random numbers"):
+        read(config_of("torch_dataset", "cache", dataset=Noisy()))
