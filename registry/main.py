@@ -61,7 +61,7 @@ def hold(
 
 def _warn_about_ranks(reader: ReaderBase) -> None:
     shards = [step for step in reader.walk() if isinstance(step, Shard)]
-    splits_itself = any(isinstance(step, Lanes) for step in reader.walk())
+    splits_itself = any(isinstance(step, Lanes) or getattr(step, "shard_by", None) for step in reader.walk())
     if not shards and not splits_itself and (ranks := rank_and_world_size()[1]) > 1:
         log.warning("All %d ranks will train on the same samples. Add a `shard` step after `shuffle`.", ranks)
     sharded = any(shard.num_shards > 1 for shard in shards)

@@ -71,6 +71,12 @@ def test_keys_that_the_original_ignored_draw_a_warning(caplog):
     assert caplog.messages == ["-o TestReader.do_eval: TestReader.do_eval has no effect: this reader does not use it."]
 
 
+def test_without_infer_img_a_detection_test_reads_its_label_list():
+    overrides = ["TestReader={infer_img: null, img_set_dir: data, label_file_path: data/det_labels.txt}"]
+    paths = [sample[2] for batch in read(stock("det_db", *overrides), "test") for sample in batch]
+    assert paths == [f"data/det/p{number}.png" for number in range(3)]
+
+
 def test_infer_img_is_told_by_content_and_sorted(tmp_path):
     shutil.copytree("data/det", tmp_path / "deeper")
     (tmp_path / "b").write_bytes(encoded(picture(), ".jpg"))
