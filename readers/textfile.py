@@ -55,7 +55,7 @@ def utf8_blocks(file: BinaryIO, name: str, encoding: str = "utf-8", advice: str 
         block, after_return = block.removeprefix(b"\n" * after_return), block.endswith(b"\r")
         if b"\r" in block:
             block = _without_returns(block)
-        lines += np.count_nonzero(np.frombuffer(block, np.uint8) == 10)
+        lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))
         if problem:
             raise DataError(f"{name}:{lines + 1}: {problem}. {advice} or save the file as UTF-8.", "wrong encoding")
         yield block

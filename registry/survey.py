@@ -185,7 +185,8 @@ def _changing_steps(plan: Plan, outer_steps: list[Step]) -> tuple[list[Step], St
     """The steps that single samples go through, and the one that makes batches of them."""
     if _is(plan.source, Lanes):
         return [], None
-    steps, in_file_order = [], True
+    steps: list[Step] = []
+    in_file_order = True
     for number, step in enumerate([*plan.steps, *outer_steps]):
         if _is(step, Batch, Bucket):
             return steps, step

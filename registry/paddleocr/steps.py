@@ -1,7 +1,7 @@
 """The steps that only PaddleOCR's sections need."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class ResizeOrWiden(ResizePad):
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> None:
         return None
 
-    def apply(self, sample: Sample) -> Sample:
+    def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         image = self.image_of(sample)
         width = int(self.height * (image.shape[1] / image.shape[0]))
         if width <= self.width:

@@ -127,7 +127,7 @@ def _recognition(section: Section, labelled: Callable[..., dict[str, Any]]) -> _
     ) -> _Chain:
         char_ops = section.read(_char_ops)
         _count(section, "max_text_length", max_text_length)
-        steps = [] if inferring else [_encode(char_ops, loss_type, max_text_length)]
+        steps: list[Any] = [] if inferring else [_encode(char_ops, loss_type, max_text_length)]
         if loss_type == "srn":
             srn = {"size": size, "num_heads": num_heads, "max_length": max_text_length, "color": "bgr"}
             return _Chain(source, [*steps, _decode(), {"srn_inputs": srn}], layouts.srn, not inferring)

@@ -5,7 +5,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from ...readers.errors import require, require_count
 from ...registry.config import as_config
@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
 
     require_count("--samples", 1 if options.samples is None else options.samples)
     require_count("--workers", options.workers or 0, 0)
-    workers = "auto" if options.workers is None else options.workers
+    workers: int | Literal["auto"] = "auto" if options.workers is None else options.workers
     bar = type("Bar", (tqdm,), {"monitor_interval": 0})  # Its thread would be running when workers are forked.
     surveys = {}
     # What plug-ins print must not end up in the JSON.
