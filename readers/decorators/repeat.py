@@ -52,10 +52,10 @@ class Repeat(DecoratedReader):
             return super().tickets(run, start, rows)
         length = self.source.row_count(run.epoch) or 0
         first = start // length if length else 0  # Whole passes need no replay if their length is known.
-        chunks = numbered(self._passes(run, first, rows), start - first * length)
+        chunks = numbered(self._replayed(run, first, rows), start - first * length)
         return (chunk.with_positions(chunk.positions + first * length) for chunk in chunks)
 
-    def _passes(self, run: Run, first: int, rows: int) -> Iterator[Chunk]:
+    def _replayed(self, run: Run, first: int, rows: int) -> Iterator[Chunk]:
         for number in itertools.count(first) if self.count is None else range(first, self.count):
             dealt = 0
             for tickets in run.branch(number).tickets(self.source, 0, rows):

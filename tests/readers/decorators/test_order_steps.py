@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from feedline.readers import ConfigError, DataError
+from feedline.readers import ConfigError, DataError, Memory, Repeat
 from feedline.registry import reader_main
 from processes import eventually
 from support import config_of, numbers, read, streamed_numbers, values
@@ -34,6 +34,10 @@ def test_each_pass_of_repeat_has_its_own_order_and_draws(source, order):
 def test_an_endless_repeat_of_nothing_is_an_error_and_no_hang(source, steps):
     with pytest.raises(DataError, match="endless repeat"):
         read(source(3, *steps))
+
+
+def test_repeat_can_be_iterated_without_a_holder():
+    assert values(Repeat(Memory({"x": [1, 2]}), 2)) == [1, 2, 1, 2]
 
 
 @sources
