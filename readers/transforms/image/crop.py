@@ -134,7 +134,8 @@ class RandomCrop(_Crop):
         # Every possible crop, as a view in which a whole line is one item: NumPy then copies lines, not bytes.
         shape, strides = (count, *places, self.height), (*padded.strides[:3], padded.strides[1])
         crops: Array = np.ndarray(shape, f"V{self.width * channels}", padded, strides=strides)
-        return crops[np.arange(count), down, across].view(np.uint8).reshape(count, self.height, self.width, channels)
+        lines: Array = crops[np.arange(count), down, across]
+        return lines.view(np.uint8).reshape(count, self.height, self.width, channels)
 
 
 class FiveCrop(_Crop):

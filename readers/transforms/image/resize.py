@@ -16,31 +16,37 @@ from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_f
 class Resize(GeometricTransform):
     """Scales an image to `size`, which is [height, width].
 
-    One number sets the short side and keeps the proportions, with the long side rounded down. Of the
-    interpolations only `area` smooths an image that it shrinks.
+    One number sets the short side, and a null side, as in [32, null], is left free: both keep the proportions,
+    rounding down. Of the interpolations only `area` smooths an image that it shrinks.
     """
 
     def __init__(
         self,
         source: ReaderBase,
-        size: int | Sequence[int],
+        size: int | Sequence[int | None],
         interpolation: Interpolation = "bilinear",
         field: str = "image",
     ) -> None:
         self.use_field(field)
-        self.size_wanted, self.keeps_proportions = height_and_width(size), np.ndim(size) == 0
+        sides = tuple(size) if isinstance(size, (Sequence, np.ndarray)) else ()
+        if len(sides) == 2 and sides.count(None) == 1:
+            size = sides[1] if sides[0] is None else sides[0]  # type: ignore[assignment]
+        self.side = height_and_width(size)[0]
+        #: None for a side that depends on the image.
+        self.sides = sides or (None, None)
         self.flag = interpolation_flag(interpolation)
 
     def _target(self, height: int, width: int) -> tuple[int, int]:
-        if not self.keeps_proportions:
-            return self.size_wanted
-        side, short = self.size_wanted[0], min(height, width)
-        return side * height // short, side * width // short
+        rows, columns = self.sides
+        if rows and columns:
+            return int(rows), int(columns)
+        given = height if rows else width if columns else min(height, width)
+        return max(1, self.side * height // given), max(1, self.side * width // given)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
         if height and width:
             return self._target(height, width)
-        return (None, None) if self.keeps_proportions else self.size_wanted
+        return self.sides[0], self.sides[1]
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         height, width = self._target(*image.shape[:2])

@@ -23,7 +23,9 @@ def one(image, *steps):
     return many(image, *steps, count=1)[0]
 
 
-@pytest.mark.parametrize(("size", "shape"), [(10, (10, 16)), ([7, 90], (7, 90))])
+@pytest.mark.parametrize(
+    ("size", "shape"), [(10, (10, 16)), ([7, 90], (7, 90)), ([20, None], (20, 33)), ([None, 1], (1, 1))]
+)
 @pytest.mark.parametrize(
     ("options", "flag"), [({}, cv2.INTER_LINEAR), ({"interpolation": "area"}, cv2.INTER_AREA)], ids=["default", "area"]
 )
@@ -34,6 +36,14 @@ def test_resize(size, shape, options, flag):
 
 def test_one_number_sets_the_short_side_of_a_tall_image_too():
     assert one(picture(50, 30), {"resize": 10}).shape == (16, 10, 3)
+
+
+def test_text_lines_of_one_height_go_into_buckets():
+    lines = [{"image": picture(16, width)} for width in (8, 100, 10, 90)]
+    steps = {"resize": [32, None]}, "normalize", {"bucket": 2}
+    with reader_main(config_of("memory", *steps, data=lines), "train") as reader:
+        assert reader.spec["image"].shape == (None, 3, 32, None)
+        assert sorted(batch["image"].shape for batch in reader) == [(2, 3, 32, 20), (2, 3, 32, 200)]
 
 
 def test_center_crop_rounds_down_and_pads_with_zeros():
@@ -191,6 +201,7 @@ def test_the_spec_is_true_for_any_channels(step, image):
     ("step", "message"),
     [
         ({"resize": 0}, "whole pixels"),
+        ({"resize": [None, None]}, "whole pixels"),
         ({"center_crop": [1, 2, 3]}, r"\[height, width\]"),
         ({"resize": {"size": 8, "interpolation": "linear"}}, "bilinear"),
         ({"random_crop": {"size": 8, "padding": [1, 2, 3]}}, "1, 2 or 4 numbers"),
