@@ -177,7 +177,7 @@ def test_other_objects_are_kept_in_memory_but_never_pickled_to_disk(on_disk):
     ranges = {"map": lambda sample: {"range": range(int(sample["x"]))}}
     with reader_main(numbers(2, ranges, "cache"), "train") as reader:
         assert list(reader) == list(reader) == [{"range": range(0)}, {"range": range(1)}]
-    with pytest.raises(ConfigError, match="on disk holds arrays.* but no range"):
+    with pytest.raises(ConfigError, match=r"on disk holds arrays.* but no range"):
         read(numbers(2, ranges, on_disk))
     with pytest.raises(ConfigError, match="cannot keep a lock"):
         read(numbers(2, lambda sample: {"lock": threading.Lock()}, "cache"))
@@ -352,7 +352,7 @@ def test_no_damage_gives_a_wrong_sample(on_disk, tmp_path):
         assert digests(read(config)) == expected
     file.unlink()
     file.write_bytes(b"F" + whole[1:])
-    with pytest.raises(DataError, match="is no cache of this reader, or it is damaged. Delete it"):
+    with pytest.raises(DataError, match=r"is no cache of this reader, or it is damaged\. Delete it"):
         read(config)
 
 

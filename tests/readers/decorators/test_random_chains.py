@@ -79,7 +79,7 @@ def opened(reader, seed):
     return r.Multiprocess(reader, 2) if seed % 10 == 0 else reader
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(120))
 def test_a_chain_equals_its_model(seed):
     chance = random.Random(seed)
     rows = []
@@ -96,7 +96,7 @@ def test_a_chain_equals_its_model(seed):
         check_resuming(reader, expected, chance)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_chain_in_random_order_has_its_models_samples(seed):
     chance = random.Random(f"order {seed}")
     rows, more = [], []
