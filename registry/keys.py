@@ -32,7 +32,7 @@ class Config(dict[str, Any]):
         for at, part in enumerate(key):
             inner = value[part] if isinstance(value, list) else value.get(part) if isinstance(value, dict) else None
             if not (isinstance(value, list) and key[at - 1] == "decorators"):
-                parts.append(str(part))
+                parts.append(str(getattr(part, "__name__", part)))
             elif at == len(key) - 1 or not isinstance(inner, dict):
                 parts.append(step_name(inner) or str(part))
             value = inner

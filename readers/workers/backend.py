@@ -31,5 +31,5 @@ def dump_chain(chain: Any, **options: Any) -> bytes:
     except (TypeError, AttributeError, pickle.PicklingError) as error:
         raise WorkerError(
             f"The reader cannot be sent to the workers ({error}). Open files and connections when they are first "
-            "read and not in __init__, or set start_method: fork."
+            "read and not in __init__. Local workers can do without sending, with start_method: fork."
         ) from error
