@@ -72,7 +72,7 @@ class RayPool:
         return order
 
     def _hand_out(self) -> None:
-        if not self._seats:
+        if not self._seats or not self._ray.is_initialized():  # After ray.shutdown(), any call would start a Ray.
             raise WorkerError("The workers were stopped during this pass. Start a new pass.")
         started = [seat for seat in self._seats if seat.started]
         while started and self._waiting:

@@ -260,6 +260,15 @@ def test_errors_crashes_and_a_lost_actor(head, tmp_path):
             assert reader.bad_samples == {"kills its worker": 1}
         with pytest.raises(Mine, match=r"six .*map.*sample 0"):
             read(on_ray(config_of("memory", step, data={"x": np.array([6])})))
+
+        import ray
+
+        reader = reader_main(on_ray(numbers(10_000)), "train")
+        reader.read_next()
+        ray.shutdown()
+        with pytest.raises(WorkerError, match="stopped during this pass"):
+            list(reader)
+        assert not ray.is_initialized()
     """
     assert run(tmp_path, head, source).count("A Ray actor was lost") == 1
 
@@ -290,7 +299,7 @@ def test_a_stall_a_full_cluster_and_a_chain_that_cannot_load_are_explained(head,
         assert "waiting\n" in iter(process.stdout.readline, ""), process.stderr.read()
         assert any("in stuck" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) != 0
+        assert process.stderr.read().splitlines().count("KeyboardInterrupt") == 1
 
 
 def test_an_address_where_nothing_listens(tmp_path):
