@@ -121,6 +121,8 @@ class _Version:
         received = bytearray()
 
         def request() -> None:
+            if len(received) == last - first:  # The connection dropped after the last byte that is wanted.
+                return
             block = bytearray(received[_block_start(len(received)) :] if cached else b"")
             pieces = store_of(self.url).pieces(first + len(received), last, self.status)
             with contextlib.closing(pieces):
@@ -138,7 +140,7 @@ class _Version:
             if len(received) < last - first:
                 raise ConnectionError("the answer ended early")
 
-        _retried(self.url, lambda: len(received) == last - first or request(), lambda: len(received))
+        _retried(self.url, request, lambda: len(received))
         return bytes(memoryview(received)[start - first : end - first])
 
     def _store(self, pending: bytearray, end: int) -> None:
