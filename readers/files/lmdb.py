@@ -14,6 +14,7 @@ from ..errors import DataError, require
 from ..file_reader import FileReader
 from ..imports import optional
 from ..spec import Field, Spec
+from .lmdb_pages import check_pages
 from .locations import PathName, Paths, expand, is_url, shown
 from .writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, local_path
 
@@ -33,7 +34,7 @@ class LMDB(FileReader):
     neutral_options = ("path",)
 
     def __init__(self, path: Paths, interleave: bool = False) -> None:
-        self.databases = []
+        self.databases: list[_Database] = []
         for name in expand(path):
             require(not is_url(name), f"{shown(name)}: LMDB maps its file into memory. Copy it to a local folder.")
             files = list(_data_files(name, set()))
@@ -143,6 +144,7 @@ class _Database:
     def __init__(self, file: str) -> None:
         self.file, self.real_path = file, os.path.realpath(file)
         self.size = os.path.getsize(file)
+        check_pages(file)
         self.handle: _Handle | None = None
         [count] = self.get(_COUNT_KEY)
         assert self.handle is not None
@@ -153,7 +155,7 @@ class _Database:
                 "lmdb reads the keys num-samples (the count, in decimal digits), image-000000001, label-000000001 "
                 "and so on. For another layout, write a FileReader."
             )
-        self.count = int(count)
+        self.count: int = int(count)
         self.some_labels = self.get(*(_LABEL_KEY % n for n in range(1, self.count + 1, 1 + self.count // 8)))
         self.handle = None  # Nothing stays open for a fork to inherit.
 

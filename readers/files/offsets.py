@@ -6,6 +6,7 @@ together, and the table: little-endian int64, row by row. Anything else is built
 
 import contextlib
 import hashlib
+import itertools
 import os
 import uuid
 from collections.abc import Callable, Iterable
@@ -31,7 +32,7 @@ def cached_offsets(file: RangeFile, kind: str, width: int, scan: Callable[[], It
         table = stored[_TABLE_START:]
         if stored[:_TABLE_START] == _head(file, table):
             return np.frombuffer(table, "<i8").reshape(-1, width)
-    rows = np.fromiter(scan(), np.dtype(("<i8", (width,))))
+    rows: Indices = np.fromiter(itertools.chain.from_iterable(scan()), "<i8").reshape(-1, width)
     table, partial = rows.tobytes(), entry.with_suffix(f".{uuid.uuid4().hex}")
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)

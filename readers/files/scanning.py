@@ -43,6 +43,7 @@ class Cursor:
 
     def read(self, count: int) -> bytes:
         """Fewer than `count` bytes only at the end."""
+        data: bytes
         data, self._ahead = self._ahead[:count], self._ahead[count:]
         try:
             data += self.file.read(count - len(data))

@@ -61,7 +61,7 @@ class WebDataset(RecordFiles):
         for member in _members(cursor):
             if member.damage:
                 start = start if key or damage else member.start
-                key, damage = None, member.damage
+                key, damage = None, damage or member.damage
             elif member.key is not None:
                 if member.key != key and (key or not damage):
                     if key:

@@ -13,7 +13,7 @@ from ...imports import optional
 from ...spec import Field, Spec
 
 TYPES = {name: Field(name).dtype for name in ("int32", "int64", "float32", "float64", "string", "bytes")}
-_PYTHON_TYPES = {"i": {int}, "f": {int, float}, "U": {str}}
+_PYTHON_TYPES: dict[str, set[type]] = {"i": {int}, "f": {int, float}, "U": {str}}
 _CODE_SHIFTS = np.array([6, 4, 2, 0], np.uint8)
 
 
@@ -150,7 +150,7 @@ def _unpack(payloads: Sequence[bytes]) -> tuple[Array, Array]:
     if (sizes < counts).any():
         raise ValueError(f"{counts.max()} integers cannot be in so few bytes")
     pairs = list(zip(payloads, (4 + quartets).tolist(), strict=True))
-    codes = np.frombuffer(b"".join(payload[4:at] for payload, at in pairs), np.uint8)
+    codes: Array = np.frombuffer(b"".join(payload[4:at] for payload, at in pairs), np.uint8)
     codes = (codes[:, None] >> _CODE_SHIFTS & 3).ravel()
     if (spare := 4 * quartets - counts).any():
         codes = codes[np.repeat([True, False] * len(counts), np.stack([counts, spare], axis=1).ravel())]

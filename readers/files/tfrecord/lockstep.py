@@ -141,7 +141,7 @@ def _varints(packed: Array, sizes: Indices) -> Stacked:
             break
         if reach == 8:  # The tenth byte holds the last bit.
             _insist(not (more[:-9] & (packed[9:] > 1) & (packed[8:-1] > 127)).any())
-        higher = (values[reach:] * more[:-reach]).astype(dtype, copy=False)
+        higher: Array = (values[reach:] * more[:-reach]).astype(dtype, copy=False)
         higher *= dtype(1 << 7 * reach)
         values = values.astype(dtype, copy=False)
         values[:-reach] |= higher

@@ -1,0 +1,168 @@
+import os
+import signal
+import sqlite3
+import tracemalloc
+from contextlib import closing
+
+import numpy as np
+import pytest
+from records import FIXTURES, SCHEMA, SMALL_PAGES, as_features, assert_same, outcome, rows_of, stored_rows, write_all
+
+from feedline.readers import ConfigError, DataError, LMDBWriter, MindRecordWriter, ReaderError, TFRecordWriter
+from support import ROOT, run_python
+
+OCR = {"image": "bytes", "label": "string"}
+ROW = {"image": b"pixels", "label": "word"}
+WRITTEN = FIXTURES / "written"
+each_format = pytest.mark.parametrize("kind", ["tfrecord", "mindrecord", "lmdb"])
+
+
+def writer_of(kind, path, **options):
+    if kind == "lmdb":
+        return LMDBWriter(path, **options)
+    return {"tfrecord": TFRecordWriter, "mindrecord": MindRecordWriter}[kind](path, OCR, **options)
+
+
+def run_writer(source, kind, folder):
+    start = f"import os, sys\nsys.path[:0] = {[str(ROOT / 'tests'), os.path.dirname(__file__)]}\n"
+    start += f"from test_writers import *\nwriter = writer_of({kind!r}, 'a', overwrite=True)\n"
+    return run_python("-c", start + source, cwd=folder)
+
+
+def visible_files(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and ".feedline-partial-" not in str(path)]
+
+
+@each_format
+def test_existing_data_is_replaced_only_with_overwrite_and_only_at_the_end(kind, tmp_path):
+    path = tmp_path / "a"
+    late = writer_of(kind, path)
+    write_all(writer_of(kind, path), [ROW])
+    for attempt in (lambda: writer_of(kind, path), late.close):
+        with pytest.raises(ConfigError, match=r"already exists.*overwrite"):
+            attempt()
+    with writer_of(kind, path, overwrite=True) as writer:
+        writer.write(ROW)
+        writer.write(ROW)
+        assert len(rows_of(kind, path)) == 1
+    assert len(rows_of(kind, path)) == 2
+    assert not list(tmp_path.rglob(".*"))
+    with pytest.raises(ReaderError, match="closed"):
+        writer.write(ROW)
+
+
+@each_format
+def test_a_failed_or_forgotten_write_leaves_nothing(kind, tmp_path):
+    with pytest.raises(KeyError), writer_of(kind, tmp_path / "new") as writer:
+        writer.write(ROW)
+        raise KeyError
+    with pytest.raises(ReaderError, match="Nothing was written"):
+        writer.close()
+    writer_of(kind, tmp_path / "new").write(ROW)
+    assert not os.listdir(tmp_path)
+
+
+@each_format
+def test_a_killed_write_leaves_nothing_that_looks_complete(kind, tmp_path):
+    source = "for _ in range(20):\n    writer.write({**ROW, 'image': bytes(1 << 20)})\nos.kill(os.getpid(), 9)"
+    assert run_writer(source, kind, tmp_path).returncode == -signal.SIGKILL
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.part")) > 1 << 23
+    assert not visible_files(tmp_path)
+    assert isinstance(outcome(kind, tmp_path / "a"), ConfigError)
+    write_all(writer_of(kind, tmp_path / "a"), [ROW])
+    assert len(rows_of(kind, tmp_path / "a")) == 1
+
+
+@pytest.mark.parametrize("renames", range(4))
+def test_a_set_that_is_interrupted_while_it_is_published_is_never_a_mixture(renames, tmp_path, monkeypatch):
+    write_all(writer_of("mindrecord", tmp_path / "a", num_shards=2), [ROW] * 2)
+    allowed = iter([os.replace] * renames)
+    monkeypatch.setattr(os, "replace", lambda *paths: next(allowed)(*paths))
+    with pytest.raises(StopIteration):
+        write_all(writer_of("mindrecord", tmp_path / "a", num_shards=2, overwrite=True), [ROW] * 4)
+    monkeypatch.undo()
+    assert all(isinstance(outcome("mindrecord", tmp_path / name), ConfigError) for name in ("a0", "a1"))
+
+
+@each_format
+def test_a_full_disk_keeps_the_old_data(kind, tmp_path):
+    write_all(writer_of(kind, tmp_path / "a"), [ROW])
+    source = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, 1 << 16))
+try:
+    write_all(writer, [{**ROW, "image": bytes(1000)}] * 200)
+except OSError:
+    print("refused")
+"""
+    result = run_writer(source, kind, tmp_path)
+    assert result.stdout == "refused\n", result.stderr
+    assert len(rows_of(kind, tmp_path / "a")) == 1
+    assert not list(tmp_path.rglob(".*"))
+
+
+@each_format
+def test_memory_is_bounded(kind, tmp_path):
+    writer = writer_of(kind, tmp_path / "a")
+    tracemalloc.start()
+    try:
+        write_all(writer, ({**ROW, "image": bytes([n]) * (1 << 19)} for n in range(120)))
+        assert tracemalloc.get_traced_memory()[1] < 30 << 20
+    finally:
+        tracemalloc.stop()
+    assert rows_of(kind, tmp_path / "a")[-1]["image"] == b"w" * (1 << 19)
+
+
+@each_format
+@pytest.mark.parametrize(
+    "row", [{"image": b""}, {**ROW, "more": 1}, {**ROW, "image": 7}, {**ROW, "label": "\ud800"}, ()]
+)
+def test_a_bad_row_is_refused_and_writing_goes_on(row, kind, tmp_path):
+    with writer_of(kind, tmp_path / "a") as writer:
+        writer.write(ROW)
+        with pytest.raises(DataError, match="Row 1 for "):
+            writer.write(row)
+        writer.write(ROW)
+    assert len(rows_of(kind, tmp_path / "a")) == 2
+
+
+@pytest.mark.parametrize("writer", [TFRecordWriter, MindRecordWriter])
+@pytest.mark.parametrize(
+    "change",
+    [{"label": 2**31}, {"label": 1.5}, {"big": np.uint64(2**63)}, {"big": 2**70}, {"score": 1e300}, {"grid": [1.0]}],
+    ids=str,
+)
+def test_no_value_is_changed_to_fit(change, writer, tmp_path):
+    with pytest.raises(DataError, match=f"field '{next(iter(change))}'"):
+        write_all(writer(tmp_path / "a", SCHEMA), [{**stored_rows()[1], **change}])
+
+
+@pytest.mark.parametrize("value", [None, {}, 2**63, 2**70, 1e300, 1j, [1, "a"]], ids=repr)
+def test_tfrecord_without_a_schema_refuses_what_it_cannot_hold(value, tmp_path):
+    with pytest.raises(DataError, match="field 'x'"):
+        write_all(TFRecordWriter(tmp_path / "a"), [{"x": value}])
+
+
+@each_format
+def test_no_rows_make_an_empty_data_set(kind, tmp_path):
+    write_all(writer_of(kind, tmp_path / "a"), [])
+    assert rows_of(kind, tmp_path / "a") == []
+
+
+def test_the_stored_samples_are_still_read():
+    rows = stored_rows()
+    assert_same(rows_of("tfrecord", WRITTEN / "rows.tfrecord"), list(map(as_features, rows)))
+    assert_same(rows_of("mindrecord", WRITTEN / "rows.mindrecord"), rows)
+    assert_same(rows_of("lmdb", WRITTEN / "lmdb"), [{"image": row["data"], "label": row["text"]} for row in rows])
+
+
+def test_the_writers_still_write_the_stored_samples(tmp_path):
+    write_all(TFRecordWriter(tmp_path / "rows.tfrecord", SCHEMA), stored_rows())
+    write_all(MindRecordWriter(tmp_path / "rows.mindrecord", SCHEMA, **SMALL_PAGES), stored_rows())
+    for name in ("rows.tfrecord", "rows.mindrecord"):
+        assert (tmp_path / name).read_bytes() == (WRITTEN / name).read_bytes()
+    dumps = []
+    for folder in (tmp_path, WRITTEN):
+        with closing(sqlite3.connect(f"{(folder / 'rows.mindrecord.db').as_uri()}?immutable=1", uri=True)) as database:
+            dumps.append(list(database.iterdump()))
+    assert dumps[0] == dumps[1]
