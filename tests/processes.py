@@ -34,10 +34,10 @@ def eventually(condition, seconds):
 
 
 @contextlib.contextmanager
-def script(folder, source, *arguments):
+def script(folder, source, *arguments, launcher=()):
     """Run a Python program in a process group of its own, which is killed afterwards."""
     (folder / "program.py").write_text(textwrap.dedent(source))
-    command = [sys.executable, "program.py", *map(str, arguments)]
+    command = [*launcher, sys.executable, "program.py", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=folder, text=True, start_new_session=True, **pipes) as process:
         try:

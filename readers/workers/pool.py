@@ -1,5 +1,6 @@
 """Local worker processes: hands out tasks, notices deaths and stalls, and repeats what was lost."""
 
+import importlib
 import itertools
 import os
 import select
@@ -33,6 +34,8 @@ class Pool:
         import multiprocess
 
         self._context = multiprocess.get_context(start_method)
+        if start_method != "fork":  # Starting it unblocks Ctrl-C, which the first worker has to inherit blocked.
+            importlib.import_module("multiprocess.resource_tracker").ensure_running()
         self._reader, self._place = reader, Workplace(reader.by_uid())
         self._warn_after, self._timeout = warn_after, timeout
         self._serials = itertools.count(1)

@@ -1,7 +1,9 @@
 import gc
 import json
 import os
+import shutil
 import signal
+import subprocess
 import threading
 import time
 
@@ -21,7 +23,7 @@ STUCK = """
     from feedline.readers import Map, Memory, Multiprocess
 
     def stick(sample):
-        print(os.getpid(), flush=True)
+        os.write(1, b"%d\\n" % os.getpid())  # In one piece, so that two workers cannot mix their lines.
         re.match("(a+)+b", "a" * 100)
 
     if __name__ == "__main__":
@@ -35,14 +37,34 @@ def with_pid(sample):
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_ctrl_c_ends_with_one_traceback(tmp_path, start_method, send):
-    with script(tmp_path, STUCK, start_method) as process:
-        workers = [int(process.stdout.readline()) for _ in range(2)]
-        send(process.pid, signal.SIGINT)
-        errors = process.communicate(timeout=20)[1]
-        assert errors.count("Traceback") == 1
-        assert errors.endswith("KeyboardInterrupt\n")
-        assert not any(map(alive, workers))
+def test_ctrl_c_ends_within_a_second_with_one_traceback(tmp_path, start_method, send):
+    def seconds_to_end():
+        with script(tmp_path, STUCK, start_method) as process:
+            workers = [int(process.stdout.readline()) for _ in range(2)]
+            began = time.monotonic()
+            send(process.pid, signal.SIGINT)
+            errors = process.communicate(timeout=20)[1]
+            assert errors.count("Traceback") == 1
+            assert errors.endswith("KeyboardInterrupt\n")
+            assert not any(map(alive, workers))
+            return time.monotonic() - began
+
+    assert any(seconds_to_end() < 1 for _ in range(5))  # A busy machine can delay any one try.
+
+
+@pytest.mark.parametrize("start_method", ["forkserver", "spawn"])
+def test_a_worker_that_is_still_importing_ignores_ctrl_c(tmp_path, start_method):
+    source = """
+        import os, signal, sys
+        from feedline.readers import Memory, Multiprocess
+
+        if __name__ == "__main__":
+            print(len(list(Multiprocess(Memory({"x": range(3)}), 1, start_method=sys.argv[1]))))
+        else:
+            os.kill(os.getpid(), signal.SIGINT)
+    """
+    with script(tmp_path, source, start_method) as process:
+        assert process.communicate(timeout=60) == ("3\n", "")
 
 
 def test_ctrl_c_is_not_passed_on_to_the_process_group(tmp_path):
@@ -169,6 +191,27 @@ def test_a_batch_is_a_writable_view_of_shared_memory_and_a_slice_keeps_it_intact
         for _ in reader:
             pass
         assert piece.tolist() == [1] * 5
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_tiny_and_full_dev_shm_is_no_obstacle(tmp_path, start_method):
+    # The mount is seen only by this command and its children.
+    shrink = 'mount -t tmpfs -o size=4k tmpfs /dev/shm && head -c 4096 /dev/zero > /dev/shm/full && exec "$@"'
+    launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", shrink, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*launcher, "true"], capture_output=True, timeout=60).returncode:
+        pytest.skip("needs a private mount namespace")
+    source = """
+        import shutil, sys
+        import numpy as np
+        from feedline.readers import *
+
+        if __name__ == "__main__":
+            data = np.arange(16 << 18).reshape(16, -1)
+            batches = list(Multiprocess(Batch(Memory({"x": data}), 4), 2, start_method=sys.argv[1]))
+            print(shutil.disk_usage("/dev/shm").free, np.array_equal(np.concatenate([b["x"] for b in batches]), data))
+    """
+    with script(tmp_path, source, start_method, launcher=launcher) as process:
+        assert process.communicate(timeout=60) == ("0 True\n", "")
 
 
 def test_without_memfd_a_temporary_file_serves(monkeypatch):
