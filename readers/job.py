@@ -210,7 +210,7 @@ class Job:
                 try:
                     results.append(work(row))
                 except OSError as error:
-                    results.append(_retry(work, row, error))
+                    results.append(self._retry(work, row, error))
             except Exception as error:
                 failed.append(row)
                 self.failures.append(
@@ -231,23 +231,23 @@ class Job:
             return self.each(step, chunk, lambda row: work(row, rng=reseed(keys[row])))
 
         def seeded(row: int) -> T:
-            seed_globals(keys[row])
+            seed_globals(keys[row], self.place.in_worker)
             return work(row)
 
         with nullcontext() if self.place.in_worker else globals_kept():
             return self.each(step, chunk, seeded)
 
-
-def _retry(work: Callable[[int], T], row: int, error: OSError) -> T:
-    for delay in _RETRY_DELAYS:
-        if not may_pass(error):
-            break
-        time.sleep(delay)
-        try:
-            return work(row)
-        except OSError as again:
-            error = again
-    raise error
+    def _retry(self, work: Callable[[int], T], row: int, error: OSError) -> T:
+        for delay in _RETRY_DELAYS:
+            if self.report.storage_down or not may_pass(error):
+                raise error
+            time.sleep(delay)
+            try:
+                return work(row)
+            except OSError as again:
+                error = again
+        self.report.storage_down = may_pass(error)
+        raise error
 
 
 def _weight(value: object) -> int:

@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,9 +19,12 @@ def takes(function: Callable[..., Any], parameter: str) -> bool:
         return False
 
 
-def seed_globals(key: int) -> None:
+def seed_globals(key: int, in_worker: bool = False) -> None:
     random.seed(key)
     np.random.seed(key >> 32)
+    # Forked workers would all repeat the parent's draws. In the caller, this generator is the model's.
+    if in_worker and "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(key)
 
 
 def global_state() -> GlobalState:

@@ -47,6 +47,8 @@ class Report:
     spans: list[Span] = field(default_factory=list)
     #: What steps have to tell an Observer: any values that pickle.
     findings: list[Any] = field(default_factory=list)
+    #: An I/O error outlasted its retries. The work has failed, so its other rows do not wait in turn.
+    storage_down: bool = False
 
 
 class Tally:

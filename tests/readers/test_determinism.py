@@ -5,7 +5,7 @@ import pytest
 
 from feedline.readers import FileReader, ReaderError, StreamDecorator
 from feedline.registry import check_reader, reader_main
-from support import config_of, digests, numbers, read, streamed_numbers, values
+from support import config_of, digests, needs, numbers, read, streamed_numbers, values
 
 
 def noisy(sample):
@@ -146,3 +146,15 @@ def test_check_reader_catches_hidden_state_and_a_wrong_spec():
         check_reader(numbers(4, {"map": {"function": dict, "spec": {"x": "float32"}}}))
     with pytest.raises(ReaderError, match="no reader named"):
         check_reader(config_of("nothing"))
+
+
+@needs("torch")
+def test_workers_do_not_repeat_each_others_torch_draws():
+    import torch
+
+    def draws(workers):
+        step = {"map": lambda sample: {"x": torch.rand(1).item()}}
+        return values(read(numbers(8, step, {"batch": 1}, num_workers=workers)))
+
+    assert len(np.unique(first := draws(2))) == 8
+    assert draws(3) == first

@@ -79,3 +79,15 @@ def test_a_passing_io_error_is_retried_and_a_lasting_one_is_not_skipped(monkeypa
     assert values(read(flaky(3))) == [0, 1, 2]
     with pytest.raises(OSError, match="Stale"):
         read(flaky(100))
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip", "replace"])
+def test_an_outage_is_waited_for_once_and_not_for_each_sample(monkeypatch, on_error):
+    def down(sample):
+        raise OSError(errno.EIO, "Input/output error")
+
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    with pytest.raises(OSError, match="Input/output"):
+        read(numbers(256, {"map": down}, {"batch": 256}, on_error=on_error))
+    assert sum(waits) == 5.25
