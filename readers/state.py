@@ -12,6 +12,7 @@ Format version 1:
 import hashlib
 import inspect
 import json
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -131,10 +132,12 @@ def _names_files(value: Any) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, (np.generic, np.ndarray)):
         return _plain(value.tolist()) if value.size <= 1024 else f"array{value.shape}"
+    if isinstance(value, float) and not math.isfinite(value):  # JSON has none, and NaN differs from itself.
+        return str(value)
     if value is None or isinstance(value, (str, int, float)):
         return value
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, Mapping):  # The options of a user's function, or **kwargs.
+        return {str(key): _SOMEWHERE if _names_files(item) else _plain(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     return str(getattr(value, "__name__", type(value).__name__))

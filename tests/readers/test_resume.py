@@ -103,6 +103,29 @@ def test_moved_data_is_accepted_and_changed_data_is_not(tmp_path):
         opened(tmp_path / "b").load_state_dict(state)
 
 
+def test_a_generators_data_may_move_too(tmp_path):
+    def lines(path, scale):
+        yield from ({"x": int(line) * scale} for line in Path(path).read_text().split())
+
+    def opened(name, scale=1):
+        (tmp_path / name).write_text("1 2 3")
+        return reader_main(config_of(lines, path=str(tmp_path / name), scale=scale), "train")
+
+    reader, moved = opened("a"), opened("b")
+    reader.read_next()
+    moved.load_state_dict(saved(reader))
+    assert values(moved) == [2, 3]
+    with pytest.raises(StateError, match="'scale': 2"):
+        opened("b", scale=2).load_state_dict(saved(reader))
+
+
+def test_an_option_may_be_nan():
+    reader = reader_main(numbers(4, {"batch": {"batch_size": 2, "pad_value": float("nan")}}), "train")
+    reader.read_next()
+    reader.load_state_dict(json.loads(json.dumps(reader.state_dict(), allow_nan=False)))
+    assert values(reader) == [[2, 3]]
+
+
 def stored_reader():
     shard = {"shard": {"num_shards": 2, "shard_id": 1}}
     return reader_main(
