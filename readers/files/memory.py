@@ -23,8 +23,8 @@ class Memory(FileReader):
     neutral_options = ("data",)
 
     def __init__(self, data: Mapping[str, Any] | Sequence[Any]) -> None:
-        self.data = data
         if isinstance(data, Mapping):
+            data = dict(data)  # An open .npz reads at each access, through a file that forked workers would share.
             for name, column in data.items():
                 sized = hasattr(column, "__len__") and not isinstance(column, (str, bytes))
                 require(sized, f"The field '{name}' must be an array or a list, with one value for each sample.")
@@ -32,6 +32,7 @@ class Memory(FileReader):
             require(len(set(lengths.values())) == 1, f"data needs fields of one length, not {lengths}.")
         else:
             require(hasattr(data, "__len__"), "data must be a dict of arrays or a list. For a stream, use `generator`.")
+        self.data = data
 
     def __len__(self) -> int:
         return len(next(iter(self.data.values())) if isinstance(self.data, Mapping) else self.data)

@@ -78,3 +78,11 @@ def test_generator_mistakes():
         read(config_of("generator", function=lambda: [(1, 2)]))
     with pytest.raises(ConfigError, match="expected the name of a function"):
         read(config_of("generator", function=iter([])))
+
+
+def test_memory_takes_an_npz_file(tmp_path):
+    np.savez(tmp_path / "data.npz", x=np.arange(6))
+    with np.load(tmp_path / "data.npz") as data:
+        reader = reader_main(config_of("memory", {"batch": 3}, data=data, num_workers=2), "train")
+    with reader:
+        assert values(reader) == [[0, 1, 2], [3, 4, 5]]
