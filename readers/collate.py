@@ -103,7 +103,7 @@ def batch_length(batch: Sample | Sequence[Any]) -> int:
     if not isinstance(batch, dict):
         return len(batch)
     offsets = [value for name, value in batch.items() if name.endswith("_lod") and name[:-4] in batch]
-    sized = (len(value) for value in batch.values() if isinstance(value, list) or getattr(value, "ndim", 0))
+    sized = (len(value) for value in batch.values() if isinstance(value, list) or getattr(value, "ndim", 0) > 0)
     return len(offsets[0]) - 1 if offsets else next(sized, 1)
 
 
@@ -159,7 +159,10 @@ def _stacked(column: Column) -> Any:
             return column.tolist()
         return column if column.flags.carray else column.copy()
     if set(map(type, column)) in ({int}, {float}, {bool}):
-        return np.array(column)
+        array = np.array(column)
+        if type(column[0]) is int and array.dtype.kind not in "iu":  # NumPy would round 64-bit hashes to floats.
+            return np.array(column, np.uint64) if min(column) >= 0 and max(column) < 1 << 64 else list(column)
+        return array
     numeric = [_numeric(value) for value in column]
     if not any(numeric) or any(
         not number and isinstance(value, (list, tuple)) for number, value in zip(numeric, column, strict=True)

@@ -94,6 +94,7 @@ class DecodeImage(ImageTransform):
             return bytes(value)
         if value is None or isinstance(value, Absent):
             raise DataError(f"the sample has nothing in the field '{self.field}'.", "missing field")
+        require(not self.batched, f"{self.step_name} works on single samples. Put it before `batch`.")
         raise ConfigError(
             f"{self.step_name} needs the bytes of an image file in '{self.field}', not {describe(value)}. "
             + ("Read the file first." if isinstance(value, str) else "If these are pixels already, remove the step.")

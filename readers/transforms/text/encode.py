@@ -96,6 +96,7 @@ class EncodeText(Transform):
 
     def _decoded(self, label: Any) -> str:
         if not isinstance(label, bytes) and (getattr(label, "dtype", None) != np.uint8 or label.ndim != 1):
+            require(not self.batched, f"{self.step_name} works on single samples. Put it before `batch`.")
             raise ConfigError(f"{self.step_name} needs text in '{self.field}', not {type(label).__name__}.")
         try:
             return bytes(label).decode()

@@ -83,3 +83,15 @@ def test_batches_larger_than_a_piece_and_than_a_slot(workers):
     batches = read(config_of("memory", {"map": big}, {"batch": 7}, data={"x": np.arange(16)}, num_workers=workers))
     assert np.concatenate([batch["a"].min(1) + batch["a"].max(1) for batch in batches]).tolist() == [*range(0, 32, 2)]
     assert np.concatenate([batch["b"][:, -1] for batch in batches]).tolist() == [*range(0, -16, -1)]
+
+
+@pytest.mark.parametrize("ids", [[2**63 + 1, 3], [2**63 + 1, -3], [2**70 + 1, 3]])
+def test_large_whole_numbers_are_not_rounded(ids):
+    [batch] = read(config_of("memory", {"batch": 2}, data={"id": ids}))
+    assert list(map(int, batch["id"])) == ids
+
+
+@pytest.mark.parametrize("step", ["decode_image", "encode_text"])
+def test_a_step_for_samples_after_batch_is_told_where_it_belongs(step):
+    with pytest.raises(ConfigError, match=f"{step} works on single samples. Put it before `batch`"):
+        read(config_of("memory", {"batch": 1}, step, data=[{"image": b"", "label": "a"}]))
