@@ -18,15 +18,12 @@ def declare(
     dtypes: Sequence[str] | None = None,
 ) -> None:
     """`spec` goes by field. The flat form goes by the fields' order, and takes what it leaves out from the data."""
-    if spec and {"shape_concat", "ranks"} <= spec.keys():
-        require(spec.keys() <= _FLAT_KEYS, f"The flat form of a spec has the keys {sorted(_FLAT_KEYS)}.")
-        return declare(reader, **{"fields": fields, **spec})
     if fields is not None:
         reader.field_names = tuple(fields)
     if shape_concat is None and ranks is None and lod_levels is None and dtypes is None:
         if spec:
             reader.spec = parse_spec(spec)
-        return None
+        return
     require(not spec, "Declare the spec by field or in the flat form, and not both.")
     require(shape_concat is not None and ranks is not None, "The flat form of a spec needs shape_concat and ranks.")
     shapes = unflatten(shape_concat or (), ranks or ())
@@ -41,7 +38,3 @@ def declare(
         dtypes = dtypes or [found[name].dtype for name in fields]  # type: ignore[misc]
     levels = lod_levels or [0] * len(shapes)
     reader.spec = {name: Field(*parts) for name, *parts in zip(fields, dtypes, shapes, levels, strict=True)}  # type: ignore[arg-type]
-    return None
-
-
-_FLAT_KEYS = {"fields", "shape_concat", "ranks", "lod_levels", "dtypes"}

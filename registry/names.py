@@ -103,7 +103,7 @@ def resolve(name: object, kind: str) -> Any:
             raise ConfigError(f"the installed plug-in '{name}' cannot be loaded ({error}). Reinstall it.") from error
     raise ConfigError(
         f"there is no {kind} named '{name}'. {suggest(name, known_names())} "
-        "For your own, write module,Name or list its file in Global.plugins."
+        'For your own, write "module,Name" in quotes, or list its file in Global.plugins.'
     )
 
 

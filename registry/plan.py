@@ -82,6 +82,8 @@ def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan 
     common = _SECTION.check(config, key, given(_SECTION.parameters))
     # Global is the trainer's too, so a key there such as `fields` is not taken for a spec.
     declared = {(*key, name): section[name] for name in section.keys() & _DECLARATION.parameters.keys() - own}
+    if isinstance(spec := declared.get((*key, "spec")), Mapping) and {"shape_concat", "ranks"} <= spec.keys():
+        declared.update({(*key, "spec", name): value for name, value in declared.pop((*key, "spec")).items()})
     plan = Plan(
         _source(key, _label(values["reader_function"]), target, options),
         _steps(config, keys.get("decorators", key), common.get("decorators"), mode),

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..readers import ConfigError
+from ..readers import ConfigError, Memory
 from ..readers.errors import suggest
 from .keys import SECTIONS, Config, list_position, step_name
 from .yaml_file import Key, Limits
@@ -18,6 +18,11 @@ def resolved(config: Config, limits: Limits) -> Config:
     return Config(values, config.places)
 
 
+def _holds_samples(section: dict[Any, Any]) -> bool:
+    """Samples given in place may be many, and their text is not config."""
+    return section.get("reader_function") in ("memory", Memory) and not isinstance(section["data"], str)
+
+
 class _Resolver:
     def __init__(self, config: Config, limits: Limits) -> None:
         self.config, self.limits = config, limits
@@ -27,10 +32,13 @@ class _Resolver:
         self.copied += bool(trail)
         if self.copied > self.limits.max_values:
             raise self.config.error(key, "references expand to too many values. If that is meant, raise max_values.")
-        if key[-1] == "data" and strict and not trail and not isinstance(value, str):
-            return value  # Samples given in place, which may be many, and whose text is not config.
         if type(value) is dict:
-            return {name: self.expand(item, (*key, name), trail, strict) for name, item in value.items()}
+            return {
+                name: item
+                if name == "data" and _holds_samples(value)
+                else self.expand(item, (*key, name), trail, strict)
+                for name, item in value.items()
+            }
         if type(value) is list:
             return [self.expand(item, (*key, at), trail, strict) for at, item in enumerate(value)]
         if not isinstance(value, str) or "${" not in value:

@@ -168,3 +168,19 @@ def test_limits(load, text, limit):
 
 def test_limits_can_be_raised(load):
     assert load("a: 1\n" + "#" * 2_000_000, max_bytes=3_000_000) == {"a": 1}
+
+
+def test_only_memorys_samples_are_exempt_from_references():
+    def files(data):
+        yield from ({"x": name} for name in data)
+
+    section = {"reader_function": files, "data": ["${Global.root}/a"]}
+    assert values(read({"Global": {"root": "r"}, "TrainReader": section})) == ["r/a"]
+    assert values(read({"TrainReader": {"reader_function": "memory", "data": {"x": ["${a}"]}}})) == ["${a}"]
+
+
+def test_the_flat_form_may_stand_under_spec_and_is_checked_there(load):
+    flat = "TrainReader.spec={shape_concat: [], ranks: 0, dtypes: int32}"
+    assert reader_main(load(BASE, flat), "train").spec["x"].dtype == "int32"
+    with pytest.raises(ConfigError, match=r"TrainReader\.spec has no option 'dtype'"):
+        reader_main(load(BASE, flat.replace("dtypes", "dtype")), "train")
