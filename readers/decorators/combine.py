@@ -1,7 +1,9 @@
 """Readers over several readers: one after the other, or side by side."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from ..base import ReaderBase
 from ..chunk import Chunk, Column, Sample, numbered, recut
 from ..errors import ConfigError, require
 from ..files.memory import Memory
+from ..files.record_files import RecordFiles
 from ..job import Job
 from ..randomness import Epoch
 from ..run import Run
@@ -25,7 +28,7 @@ class Combiner(ReaderBase):
         valid = isinstance(readers, (list, tuple)) and readers and all(isinstance(r, ReaderBase) for r in readers)
         require(valid, f"readers must be a list of one or more readers, not {readers!r:.60}.")
         require(len({r.batched for r in readers}) == 1, "Either all of the readers make batches, or none of them does.")
-        self.readers = list(readers)
+        self.readers, self._compared = list(readers), False
 
     @property
     def upstream(self) -> Sequence[ReaderBase]:
@@ -47,15 +50,37 @@ class Combiner(ReaderBase):
     def spec(self) -> Spec:
         """For readers that take turns, whose samples must be alike."""
         specs = {n: reader.spec for n, reader in enumerate(self.readers) if reader.row_count(Epoch()) != 0}
-        first, model = next(iter(specs.items()), (0, self.readers[0].spec))
-        for number, spec in specs.items():
+        self._compare(specs)
+        found = [spec for spec in specs.values() if spec] or [self.readers[0].spec]
+        return {name: widest([spec[name] for spec in found]) for name in found[0]}
+
+    def _require_alike(self, readers: Mapping[int, ReaderBase], job: Job) -> None:
+        """Compare their specs, once in each process that loads. That may read their first samples.
+
+        In the caller, it would leave lazily opened files for forked workers to share. A user's stream is left out,
+        since it must start only in the caller, and so is a task after a crash, which one of those samples may cause.
+        """
+        if self._compared:
+            return
+        specs = {}
+        for number, reader in readers.items() if len(readers) > 1 and not job.task.careful else ():
+            files = [step for step in reader.walk() if not step.upstream]
+            if reader.row_count(Epoch()) != 0 and all(step.indexed or isinstance(step, RecordFiles) for step in files):
+                with suppress(Exception):  # Reading meets the same failure, and `on_error` decides about it there.
+                    specs[number] = reader.spec
+        self._compare(specs)
+        self._compared = True
+
+    def _compare(self, specs: Mapping[int, Spec]) -> None:
+        """A spec is empty if the first samples were all dropped, and a list that is empty in them has no dtype."""
+        for (first, model), (number, spec) in pairwise(item for item in specs.items() if item[1]):
             for name in {**model, **spec}:
-                if name not in model or name not in spec or model[name].dtype != spec[name].dtype:
+                pair = [fields[name] for fields in (model, spec) if name in fields]
+                if len(pair) < 2 or len({field.dtype for field in pair if field.shape != (0,)}) > 1:
                     raise ConfigError(
                         f"In {self.step_name}, the field '{name}' is {model.get(name, 'absent')} in reader {first}, "
                         f"but {spec.get(name, 'absent')} in reader {number}. Use select, rename or cast in one of them."
                     )
-        return {name: widest([field, *(spec[name] for spec in specs.values())]) for name, field in model.items()}
 
 
 class Concat(Combiner):
@@ -70,6 +95,7 @@ class Concat(Combiner):
             not any(reader.endless for reader in self.readers[:-1]),
             "A reader that never ends can only come last. Give its repeat a count, or use mix.",
         )
+        self._real = dict(enumerate(self.readers))
         if padding:
             require(not self.batched, "padding holds samples, so batch must come after concat.")
             spec = self.readers[0].spec
@@ -103,6 +129,7 @@ class Concat(Combiner):
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
             return tickets
+        self._require_alike(self._real, job)
         if self.indexed:
             starts = np.cumsum([0, *(reader.ticket_count(job.epoch) for reader in self.readers[:-1])])
             numbers = np.searchsorted(starts, tickets.indices, side="right") - 1

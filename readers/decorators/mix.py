@@ -110,6 +110,7 @@ class Mix(Combiner):
                 tickets = following
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        self._require_alike(self._used, job)
         if not self.indexed:
             tickets, branches = untagged(tickets, f"branch {self.uid}")
             count = len(self.readers)

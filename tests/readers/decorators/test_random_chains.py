@@ -43,7 +43,7 @@ def grow(chance, reader, rows, depth):
         case "cache" if all(step.deferred and not isinstance(step, (r.Zip, r.Cache)) for step in reader.walk()):
             return r.Cache(reader), rows
         case "cast":
-            return r.Cast(reader, "int32"), rows
+            return r.Cast(r.Cast(reader, "int32"), "int64"), rows
         case "concat":
             other, more = chain(chance, depth + 1)
             return r.Concat([reader, other]), rows + more

@@ -1,10 +1,11 @@
 """concat, zip and mix."""
 
+import os
 from collections import Counter
 
 import pytest
 
-from feedline.readers import ConfigError, DataError
+from feedline.readers import ConfigError, DataError, FileReader
 from feedline.registry import reader_main
 from support import config_of, read, values
 
@@ -100,9 +101,48 @@ def test_an_empty_reader_in_mix_is_an_error(kind):
 
 @pytest.mark.parametrize("name", ["concat", "mix"])
 @pytest.mark.parametrize(("other", "shown"), [(listed([1], field="y"), "absent"), (listed([1.5]), "float")])
-def test_readers_that_take_turns_have_no_spec_unless_they_agree(name, other, shown):
-    with pytest.raises(ConfigError, match=f"'x' is int64.* in reader 0, but {shown}.* in reader 1"):
-        _ = reader_main(config_of(name, readers=[listed([1]), other]), "train").spec
+@pytest.mark.parametrize("workers", [0, 1])
+def test_readers_that_take_turns_must_agree(name, other, shown, workers):
+    message = f"'x' is int64.* in reader 0, but {shown}.* in reader 1"
+    config = config_of(name, readers=[listed(range(99)), other], on_error="skip", num_workers=workers)
+    with reader_main(config, "train") as reader, pytest.raises(ConfigError, match=message):
+        reader.read_next()
+    reader = reader_main(config_of(name, readers=[streamed([1]), other]), "train")
+    with pytest.raises(ConfigError, match=message):
+        _ = reader.spec
+
+
+def test_comparing_readers_takes_nothing_from_a_generator():
+    once = iter(range(20))
+    assert values(read(config_of("concat", readers=[listed([-1]), streamed(once)]))) == list(range(-1, 20))
+
+
+def test_first_samples_that_show_nothing_are_no_mismatch():
+    def words(sample):
+        return {"x": ["word"] * (1 // int(sample["x"]))}
+
+    readers = [
+        listed([1], words),
+        listed([2], words),
+        listed([0], words),
+        listed([*[0] * 1100, 1], {"filter": {"function": lambda sample: sample["x"], "random": False}}, words),
+    ]
+    assert values(read(config_of("concat", readers=readers, on_error="skip"))) == [["word"], [], ["word"]]
+
+
+def test_workers_do_not_inherit_what_comparing_opened():
+    class Lazy(FileReader):
+        opened_by = None
+
+        def __len__(self):
+            return 2
+
+        def read(self, index):
+            self.opened_by = self.opened_by or os.getpid()
+            return {"x": self.opened_by}
+
+    found = values(read(config_of("concat", readers=[{"reader_function": Lazy}] * 2, num_workers=1)))
+    assert len(found) == 4 and os.getpid() not in found
 
 
 @pytest.mark.parametrize(
