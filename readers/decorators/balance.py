@@ -1,5 +1,7 @@
 """Every class equally often."""
 
+import copy
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -39,6 +41,10 @@ class Balance(Reorder):
                 f"balance cannot come after {step.step_name}, whose order changes with each epoch. "
                 "Put it first: it shuffles by itself.",
             )
+            require(
+                not getattr(step, "shuffle_files", False),
+                "balance needs the samples in one fixed order. Turn shuffle_files off: balance shuffles by itself.",
+            )
         if num_samples is not None:
             require_count("num_samples", num_samples)
         self.num_samples = num_samples
@@ -73,7 +79,8 @@ def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
     if known is not None:
         return known.tolist() if isinstance(known, np.ndarray) else known  # type: ignore[no-any-return]
     labels: list[Any] = [None] * reader.ticket_count(Epoch())
-    for chunk, failure, *_ in in_this_process(Run(Epoch()), reader, 0, _ROWS_AT_ONCE):
+    # A file that the reader opens on first use stays with the copy. Forked workers would share its position.
+    for chunk, failure, *_ in in_this_process(Run(Epoch()), copy.copy(reader), 0, _ROWS_AT_ONCE):
         if failure is not None and not failure.excusable:
             raise failure.exception()
         if len(chunk) and field not in chunk.columns:
@@ -82,6 +89,7 @@ def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
             if label is Absent.FIELD:
                 raise missing_field(field, [name for name in chunk.columns if name != field], "balance")
             labels[index] = _hashable(label)
+    reader.close()
     return labels
 
 
@@ -90,6 +98,8 @@ def _hashable(label: Any) -> Any:
         label = label.tolist()
     if isinstance(label, (list, tuple)):
         return tuple(map(_hashable, label))
+    if isinstance(label, float) and math.isnan(label):
+        return math.nan  # One object, since no NaN equals another: each would be a class of its own.
     if label is None or isinstance(label, (str, bytes, int, float)):
         return label
     raise ConfigError(f"balance needs a field of numbers or text, not of {type(label).__name__}.")

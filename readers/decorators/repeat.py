@@ -30,7 +30,7 @@ class Repeat(DecoratedReader):
         require(not source.endless, "The steps before repeat never end, so there is no second pass. Remove one repeat.")
         self.count = None if count is None else int(count)
         # If the passes all have one order, rows from many of them can be loaded in one call.
-        self._reorders = any(isinstance(step, Reorder) or not _single(step) for step in source.walk())
+        self._reorders = any(map(_may_reorder, source.walk()))
         if self.endless and source.indexed:
             self.pass_rows = source.ticket_count(Epoch())
             if not self.pass_rows:
@@ -78,8 +78,10 @@ class Repeat(DecoratedReader):
         return load_branches(tickets, passes, lambda number, own: job.branch(number).load(self.source, own))
 
 
-def _single(step: ReaderBase) -> bool:
-    return isinstance(step, DecoratedReader) or not step.upstream
+def _may_reorder(step: ReaderBase) -> bool:
+    if isinstance(step, DecoratedReader):
+        return isinstance(step, Reorder)
+    return bool(step.upstream or getattr(step, "shuffle_files", False))
 
 
 def _nothing_to_repeat() -> DataError:

@@ -1,13 +1,14 @@
 """repeat, take, skip, prefetch, balance and bucket. test_random_chains.py compares chains of them with lists."""
 
 import itertools
+import os
 import threading
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from feedline.readers import ConfigError, DataError, Memory, Repeat
+from feedline.readers import ConfigError, DataError, FileReader, Memory, Repeat, TFRecordWriter
 from feedline.registry import reader_main
 from processes import eventually
 from support import config_of, numbers, read, streamed_numbers, values
@@ -95,6 +96,45 @@ def test_balance_draws_classes_equally_and_their_members_evenly():
     assert set(values(first)) != set(values(second))
     assert len(set(values(first[:20], "label"))) == 3
     assert len(set(values(first, "noise"))) == 120
+
+
+@pytest.fixture
+def shuffled_files(tmp_path):
+    for part in range(6):
+        with TFRecordWriter(tmp_path / f"{part}.tfrecord") as writer:
+            writer.write({"label": part})
+    return lambda *steps: config_of("tfrecord", *steps, path=str(tmp_path / "*.tfrecord"), shuffle_files=True)
+
+
+def test_each_pass_of_repeat_shuffles_the_files_anew(shuffled_files):
+    passes = np.reshape(values(read(shuffled_files({"repeat": 3})), "label"), (3, 6))
+    assert (np.sort(passes) == range(6)).all()
+    assert len(np.unique(passes, axis=0)) == 3
+
+
+def test_balance_refuses_files_whose_order_changes(shuffled_files):
+    with pytest.raises(ConfigError, match="Turn shuffle_files off"):
+        reader_main(shuffled_files("balance"), "train")
+
+
+def test_balance_takes_all_nans_for_one_class():
+    labels = values(read(config_of("memory", "balance", data={"label": np.array([0] * 14 + [np.nan] * 6)})), "label")
+    assert np.isnan(labels).sum() == 10
+
+
+def test_balance_leaves_no_open_file_for_the_workers_to_share():
+    class Lazy(FileReader):
+        opened_by = None
+
+        def __len__(self):
+            return 2
+
+        def read(self, index):
+            self.opened_by = self.opened_by or os.getpid()
+            return {"label": index, "x": self.opened_by}
+
+    found = values(read(config_of(Lazy, "balance", num_workers=1)))
+    assert len(found) == 2 and os.getpid() not in found
 
 
 def test_balance_reads_no_image_to_learn_the_classes(tmp_path):
