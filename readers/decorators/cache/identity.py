@@ -10,6 +10,7 @@ import inspect
 import io
 import logging
 import os
+import sys
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -22,6 +23,7 @@ from ...randomness import Epoch
 from ...transform import Transform
 
 _DEEPEST = 24
+_PLAIN_DATA = (int, float, str, bytes, tuple, list, set, dict, np.ndarray, np.generic)
 
 
 def identity(reader: ReaderBase) -> str:
@@ -113,11 +115,16 @@ def _surroundings(function: types.FunctionType) -> dict[str, Any]:
             found[name] = cell.cell_contents
         except ValueError:  # Not assigned yet.
             continue
-    for name in _global_names(function.__code__):
+    names = list(_global_names(function.__code__))
+    for name in names:
         if name in function.__globals__:
             value = function.__globals__[name]
             foreign = isinstance(value, (type, types.FunctionType)) and value.__module__ != function.__module__
             found[name] = value.__name__ if foreign else value
+    for name, value in list(found.items()):
+        if isinstance(value, types.ModuleType) and value.__name__ not in sys.stdlib_module_names:  # settings.SIZE
+            members = vars(value)
+            found.update({f"{name}.{n}": members[n] for n in names if isinstance(members.get(n), _PLAIN_DATA)})
     return found
 
 

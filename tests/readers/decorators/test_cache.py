@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -281,6 +282,12 @@ def test_without_check_data_no_source_file_is_opened(tmp_path):
     assert digests(read(config)) == expected
 
 
+def times_setting(factor):
+    settings = types.ModuleType("settings")
+    settings.FACTOR = factor
+    return lambda sample: {"y": sample["x"] * settings.FACTOR}
+
+
 def times(factor):
     return lambda sample: {"y": sample["x"] * factor}
 
@@ -294,8 +301,9 @@ def times(factor):
         ({"map": lambda sample: {"y": sample["x"] + 1}}, {"map": lambda sample: {"y": sample["x"] - 1}}),
         ({"map": times(2)}, {"map": times(3)}),
         ({"map": times(np.arange(2000))}, {"map": times(np.arange(2000) % 1999)}),
+        ({"map": times_setting(2)}, {"map": times_setting(3)}),
     ],
-    ids=["option", "function's option", "constant", "code", "closure", "array"],
+    ids=["option", "function's option", "constant", "code", "closure", "array", "a module's variable"],
 )
 def test_changed_steps_are_noticed(old, new, on_disk):
     before = repr(read(numbers(3, old, on_disk)))
