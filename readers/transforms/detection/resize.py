@@ -80,5 +80,5 @@ class ResizeForDetection(GeometricTransform):
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         before = self.image_of(sample).shape
         sample = super().apply(sample)
-        sample["ratio"] = np.divide(sample[self.field].shape[:2], before[:2])
+        sample["ratio"] = np.divide(sample[self.field].shape[-3:][:2], before[-3:][:2])
         return sample

@@ -26,8 +26,7 @@ class Augmentation(ImageTransform):
         raise NotImplementedError
 
     def output_spec(self, spec: Spec) -> Spec:
-        self.image_field(spec)
-        return spec
+        return {**spec, self.field: self.image_field(spec)}
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
         image = self.image_of(sample)

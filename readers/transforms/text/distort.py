@@ -112,7 +112,8 @@ class DistortText(Augmentation):
         self.prob, self.operations = prob, self.chosen(operations, list(_OPERATIONS))
 
     def output_spec(self, spec: Spec) -> Spec:
-        image = super().output_spec(spec)[self.field]
+        spec = super().output_spec(spec)
+        image = spec[self.field]
         return {**spec, self.field: Field(image.dtype, (None, *image.shape[1:]))} if "crop" in self.operations else spec
 
     def augment(self, image: Array, rng: np.random.Generator) -> Array:

@@ -52,6 +52,10 @@ class SRNInputs(ImageTransform):
 
     def apply(self, sample: Sample) -> Sample:
         image = self.image_of(sample)
+        require(
+            image.shape[2:] in ((), (1,), (3,), (4,)) and image.dtype in (np.uint8, np.float32),
+            f"{self.step_name} needs one grey or colour image. Put it after decode_image, and before batch.",
+        )
         heights = -(-image.shape[1] // image.shape[0])
         width = min(self.width, heights * self.height) if heights <= 3 else self.width
         image = cv2.resize(image, (width, self.height))

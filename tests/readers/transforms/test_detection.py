@@ -159,6 +159,11 @@ def test_resize_for_detection(before, options, after):
     np.testing.assert_allclose(sample["polygons"][0], box(0, 0, *after[::-1]), atol=1e-3)
 
 
+def test_the_ratio_of_a_stack_is_that_of_its_images():
+    [sample], _ = through(page(), {"five_crop": [40, 50]}, {"resize_for_detection": {"size": [80, 25]}})
+    assert sample["ratio"].tolist() == [2, 0.5]
+
+
 @pytest.mark.parametrize("size", [(1, 1), (10, 2000), (2000, 10)])
 def test_no_side_is_scaled_to_zero(size):
     [sample], _ = through(page(size=size), {"random_scale": {"scale": [0.01, 0.02]}}, {"random_text_crop": 8})

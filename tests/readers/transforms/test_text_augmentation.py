@@ -5,7 +5,7 @@ import pytest
 
 from feedline.readers import ConfigError, DataError
 from feedline.registry import check_reader, reader_main
-from support import config_of, picture, read
+from support import config_of, needs, picture, read
 
 DISTORTIONS = ["bend", "stretch", "perspective", "crop", "blur", "color", "jitter", "noise", "invert"]
 #: Each pixel holds its own column and row, so a warped copy shows where each came from.
@@ -137,11 +137,19 @@ def test_augmentation_repeats_for_any_workers():
         ([{"rand_augment": {"magnitude": 5}}], "magnitude must be from 0 to 1"),
         ([{"map": lambda sample: {"image": sample["image"] / 255}}, "distort_text"], "needs a grey or colour uint8"),
         ([{"encode_class": {"classes": [0, "0"]}}], "each class once"),
+        ([{"five_crop": 8}, {"srn_inputs": [16, 80]}], "needs one grey or colour image"),
     ],
 )
 def test_wrong_options(steps, message):
     with pytest.raises(ConfigError, match=message):
         read(config_of("memory", *steps, data=[{"image": GREY}]))
+
+
+@needs("PIL")
+@pytest.mark.parametrize("step", ["distort_text", "rand_augment"])
+def test_the_spec_shows_that_a_pillow_image_becomes_an_array(step):
+    field = reader_main(config_of("memory", "to_pil", step, data=[{"image": picture()}]), "train").spec["image"]
+    assert (field.dtype, field.shape) == (np.uint8, (None, None, 3))
 
 
 def test_classes_are_compared_as_text():
