@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ..base import ReaderBase
-from ..decorators import Batch, Cache
+from ..decorators import Batch, Cache, Zip
 from ..file_reader import FileReader
 from ..transforms.image import DecodeImage
 from ..workers import Multiprocess
@@ -37,24 +37,25 @@ def verdict(chain: ReaderBase, costs: Mapping[ReaderBase, Cost], seconds: float,
         )
     step = max(slower, key=slower.__getitem__)
     place = "the workers'" if slower is in_a_worker else "the calling process's"
-    ideas = _ideas(step, workers, slower is in_a_worker)
+    ideas = _ideas(chain, step, workers, slower is in_a_worker)
     return step.step_name, (
         f"The bottleneck is {step.step_name}: it takes {slower[step] / busy:.0%} of {place} time, and the consumer "
         f"waited for data {waited / seconds:.0%} of its own. Try to {'; or '.join(ideas)}."
     )
 
 
-def _ideas(step: ReaderBase, workers: int, in_workers: bool) -> list[str]:
+def _ideas(chain: ReaderBase, step: ReaderBase, workers: int, in_workers: bool) -> list[str]:
     ideas = []
     if not workers:
-        ideas.append("add a last multiprocess step")
+        ideas.append("read in workers (set num_workers)")
     elif not in_workers:
         ideas.append(_into_workers(step))
     elif workers < (cores := fair_share_of_cores()):
         ideas.append(f"raise num_workers, since {cores} cores are there")
     if isinstance(step, DecodeImage) and step.min_size is None:
         ideas.append("set its min_size, if the images are shrunk later")
-    if not isinstance(step, (Batch, Cache)) and not any(earlier.random for earlier in step.walk()):
+    cacheable = not any(isinstance(s, Zip) or s.random or s.batched or not s.deferred for s in step.walk())
+    if cacheable and not any(isinstance(other, Cache) for other in chain.walk()):
         ideas.append("put a cache step after it")
     return ideas or ["make that step cheaper", "use more machines, with backend: ray"]
 

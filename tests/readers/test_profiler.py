@@ -55,6 +55,13 @@ def test_a_slow_step_after_the_workers_should_move_into_them():
     assert "put it before multiprocess" in str(profile)
 
 
+@pytest.mark.parametrize(("before", "after", "advised"), [([], [], True), ([], ["cache"], False), ([BATCH], [], False)])
+def test_a_cache_is_advised_only_where_one_can_be_added(before, after, advised):
+    summary = profiled(numbers(40, *before, {"map": {"function": slow, "random": False}}, *after)).summary()
+    assert summary["bottleneck"] == "map(slow)"
+    assert ("cache" in summary["advice"]) == advised
+
+
 def test_a_slow_stream_is_charged_to_the_caller():
     def generate():
         return (slow({"x": x}) for x in range(80))
@@ -107,3 +114,12 @@ def test_the_command_prints_a_table_and_writes_json_and_a_trace(tmp_path):
     assert all(event["dur"] >= 5000 * event["args"]["rows"] for event in naps)
     assert sum(event["name"] == "waiting for data" for event in events) == 20
     assert {event["ph"] for event in events} == {"X", "M", "C"}
+
+
+def test_the_command_reports_bad_samples_once(tmp_path):
+    (tmp_path / "c.yml").write_text(
+        "TrainReader: {reader_function: memory, data: {x: ['1', '2', x]}, on_error: skip,\n"
+        "  decorators: [cast: {dtype: int32, columns: [x]}]}"
+    )
+    done = run_feedline("profile", "-c", "c.yml", "-n", 20, cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("had 1 bad samples")) == (0, 1)
