@@ -176,7 +176,7 @@ def narrowed(name: str, array: Array, dtype: Any) -> Array:
     """Floats may be rounded. No other change of a value is let through."""
     if array.dtype == dtype:
         return array
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         cast = array.astype(dtype)
     lost = (
         np.isinf(cast) != np.isinf(array) if cast.dtype.kind == "f" else (cast != array) | ((cast < 0) != (array < 0))

@@ -125,7 +125,7 @@ def _scalars(values: list[Any], field: Field) -> Column:
 
 
 def _fitted(values: Array, field: Field) -> Array:
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         cast = values.astype(field.dtype)
     if cast.dtype.kind == "i" and cast.itemsize < values.itemsize and (cast != values).any():
         raise ValueError(f"a number does not fit {field.dtype}")

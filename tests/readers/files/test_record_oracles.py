@@ -33,7 +33,7 @@ def plain(value):
 
 def ask(tool, folder, source):
     """The `answer` that the source computes."""
-    python = os.environ.get(f"FEEDLINE_{tool}_PYTHON", sys.executable)
+    python = os.path.abspath(os.environ.get(f"FEEDLINE_{tool}_PYTHON", sys.executable))
     ending = "with open('answer.json', 'w') as file: json.dump(plain(answer), file)"
     program = "\n".join(["import json, numpy as np", inspect.getsource(plain), source, ending])
     result = subprocess.run([python, "-c", program], cwd=folder, capture_output=True, text=True, timeout=300)

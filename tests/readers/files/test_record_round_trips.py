@@ -1,6 +1,7 @@
 """Seeded round trips through each format, and what becomes of a file that is then cut or corrupted."""
 
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ from records import (
 from feedline.readers import Field, LMDBWriter, MindRecordWriter, ReaderError, TFRecordWriter
 from feedline.readers.files import lmdb as lmdb_module
 from feedline.readers.files.mindrecord import writer as mindrecord_writer
+from feedline.registry import reader_main
+from support import config_of, needs
 
 SEEDS = range(4)
 
@@ -120,3 +123,24 @@ def test_random_damage_gives_only_reader_errors(kind, tmp_path):
             assert_same(result, sound[: len(result)])
         copy.unlink()
     assert errors > 5
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "tfrecord gzip", "mindrecord", "lmdb", "webdataset", "cifar10"])
+def test_a_reader_in_use_can_be_sent_to_a_worker_that_is_not_forked(kind, tmp_path):
+    name, path = sound_file(kind, tmp_path)
+    with reader_main(config_of(name, path=path), "train") as holder:
+        rows = list(holder)
+        assert_same(list(pickle.loads(pickle.dumps(holder.reader))), rows)
+
+
+@needs("fsspec")
+def test_a_mindrecord_set_and_a_cifar_archive_are_read_by_url(tmp_path):
+    import fsspec
+
+    rows, url = random_rows(40), f"memory://{tmp_path.name}"
+    write_all(MindRecordWriter(tmp_path / "m", SCHEMA, num_shards=2, **SMALL_PAGES), rows)
+    _, archive = sound_file("cifar10 archive", tmp_path)
+    for path in (tmp_path / "m0", tmp_path / "m1", archive):
+        fsspec.filesystem("memory").pipe(f"{url}/{path.name}", path.read_bytes())
+    assert_same(rows_of("mindrecord", f"{url}/m1"), rows[::2] + rows[1::2])
+    assert_same(rows_of("cifar10", f"{url}/{archive.name}"), rows_of("cifar10", archive))
