@@ -83,24 +83,8 @@ class ReaderHolder:
         return batch
 
     def _read(self) -> Generator[tuple[int, Sample], None, None]:
-        epoch, start = self._epoch, self._cursor
-        self.reader.reinit()
         self._tally = Tally()
-        cursor = start
-        for chunk in Run(epoch, self._tally, self._watch).results(self.reader, start):
-            for row, position in enumerate(chunk.positions.tolist()):
-                cursor = position + 1
-                yield cursor, chunk.sample(row)
-        whole = not start and not epoch.shard_offset
-        self._tally.finish(epoch.number, whole)
-        if whole and not cursor:
-            if self.reader.row_count(epoch) != 0:
-                raise DataError(
-                    f"Epoch {epoch.number} has no batches: the source is empty, every sample was dropped, or too few "
-                    f"are left for one batch with drop_last.{self._tally.by_reason()}",
-                    "empty epoch",
-                )
-            log.warning("Epoch %d is empty: the reader has no samples.", epoch.number)
+        return _rows_of(self.reader, Run(self._epoch, self._tally, self._watch), self._cursor)
 
     def reinit(self) -> None:
         """Move on to the start of the next epoch, unless nothing of this one has been read."""
@@ -186,6 +170,26 @@ class ReaderHolder:
         if self._chain is None:
             self._chain = state.describe_chain(self.reader)
         return self._chain
+
+
+def _rows_of(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, Sample], None, None]:
+    """Each row with the cursor after it. As a method it would keep a forgotten holder, and its workers, alive."""
+    epoch, cursor = run.epoch, start
+    reader.reinit()
+    for chunk in run.results(reader, start):
+        for row, position in enumerate(chunk.positions.tolist()):
+            cursor = position + 1
+            yield cursor, chunk.sample(row)
+    whole = not start and not epoch.shard_offset
+    run.tally.finish(epoch.number, whole)
+    if whole and not cursor:
+        if reader.row_count(epoch) != 0:
+            raise DataError(
+                f"Epoch {epoch.number} has no batches: the source is empty, every sample was dropped, or too few "
+                f"are left for one batch with drop_last.{run.tally.by_reason()}",
+                "empty epoch",
+            )
+        log.warning("Epoch %d is empty: the reader has no samples.", epoch.number)
 
 
 def _resumed(

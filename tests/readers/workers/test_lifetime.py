@@ -14,7 +14,7 @@ from feedline.readers import Multiprocess
 from feedline.readers.workers.cores import fair_share_of_cores
 from feedline.registry import reader_main
 from processes import alive, children, eventually, needs_proc, script
-from support import digests, numbers, read, values
+from support import digests, numbers, read, streamed_numbers, values
 
 pytestmark = needs_proc
 
@@ -122,14 +122,23 @@ def test_workers_begin_the_next_epoch_before_it_is_asked_for(tmp_path):
         assert eventually(lambda: (tmp_path / "calls").stat().st_size > 8, 10)
 
 
-def test_forgetting_close_is_fine(tmp_path):
+@pytest.mark.parametrize("source", [numbers, streamed_numbers])
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+@pytest.mark.parametrize("use", [next, list])
+def test_a_dropped_reader_stops_its_workers_at_once(source, on_error, use):
     before = children()
-    reader = reader_main(numbers(99, {"batch": 2}, num_workers=2), "train")
-    reader.read_next()
-    assert len(children() - before) == 2
-    del reader
-    gc.collect()
-    assert children() <= before
+    gc.disable()  # A program with many objects seldom collects its oldest.
+    try:
+        reader = reader_main(source(99, {"batch": 2}, num_workers=2, on_error=on_error), "train")
+        use(iter(reader))
+        assert len(children() - before) == 2
+        del reader
+        assert children() <= before
+    finally:
+        gc.enable()
+
+
+def test_forgetting_close_is_fine(tmp_path):
     source = """
         from feedline.readers import Memory, Multiprocess
         batches = iter(Multiprocess(Memory({"x": range(999)}), 2))
