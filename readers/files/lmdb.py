@@ -156,7 +156,8 @@ class _Database:
                 "and so on. For another layout, write a FileReader."
             )
         self.count: int = int(count)
-        self.some_labels = self.get(*(_LABEL_KEY % n for n in range(1, self.count + 1, 1 + self.count // 8)))
+        numbers = range(1, self.count + 1, 1 + self.count // 8)
+        self.some_labels: list[bytes | None] = self.get(*(_LABEL_KEY % n for n in numbers))
         self.handle = None  # Nothing stays open for a fork to inherit.
 
     def __getstate__(self) -> dict[str, Any]:

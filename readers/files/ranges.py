@@ -40,7 +40,9 @@ class RangeFile:
     def read(self, start: int, length: int) -> bytes:
         """Exactly these bytes."""
         handle = None if self.remote else self._opened()
-        data = os.pread(handle.descriptor, length, start) if handle else read_range(self.path, start, length)
+        data = (
+            os.pread(handle.descriptor, length, start) if handle else read_range(self.path, start, length, self.version)
+        )
         if len(data) == length:
             return data
         if not data:

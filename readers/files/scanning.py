@@ -7,7 +7,7 @@ import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from .locations import open_binary
 from .ranges import RangeFile
@@ -37,13 +37,13 @@ class BadCompression(Exception):
 class Cursor:
     """Reads forwards. It keeps records of up to `keep` bytes and passes over the others."""
 
-    def __init__(self, file: Any, size: int | None, keep: int) -> None:
+    def __init__(self, file: BinaryIO, size: int | None, keep: int) -> None:
         self.file, self.size, self.keep = file, size, keep
-        self.offset, self._ahead = 0, b""
+        self.offset = 0
+        self._ahead = b""
 
     def read(self, count: int) -> bytes:
         """Fewer than `count` bytes only at the end."""
-        data: bytes
         data, self._ahead = self._ahead[:count], self._ahead[count:]
         try:
             data += self.file.read(count - len(data))

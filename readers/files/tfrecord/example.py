@@ -30,7 +30,8 @@ _MESSAGES = {
 
 
 @cache
-def _example_class() -> Any:
+def _classes() -> dict[str, Any]:
+    """All are kept, because protobuf 4 crashes once the class of an inner message has been collected."""
     descriptors, pools, factory = (
         optional(f"google.protobuf.{name}", "TFRecord", "protobuf")
         for name in ("descriptor_pb2", "descriptor_pool", "message_factory")
@@ -52,12 +53,12 @@ def _example_class() -> Any:
             message.oneof_decl.add(name="kind")
     pool = pools.DescriptorPool()  # Its own, so that it cannot clash with TensorFlow's.
     pool.Add(file)
-    return factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    return {name: factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _MESSAGES}
 
 
 def parse_example(data: bytes) -> tuple[dict[str, Values], dict[str, list[Values]]]:
     """The features and the feature lists."""
-    example = _example_class()()
+    example = _classes()["Example"]()
     try:
         example.ParseFromString(data)
         sound = not data or example.HasField("features") or example.HasField("lists")
@@ -81,7 +82,7 @@ def _values(feature: Any) -> Values:
 
 
 def serialize_example(features: Mapping[str, Values], lists: Mapping[str, list[Values]]) -> bytes:
-    example = _example_class()()
+    example = _classes()["Example"]()
     for name, values in features.items():
         _fill(example.features.entries.add(key=name).value, values)
     for name, steps in lists.items():

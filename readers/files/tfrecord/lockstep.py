@@ -106,7 +106,7 @@ def _order_of_names(octets: Array, starts: Indices, lengths: Indices) -> Indices
         if all((rows := _windows(octets, size)[at].tobytes()) == rows[:size] * len(at) for at, size in pairs):
             return None
     steps = np.arange(width)
-    padded = (octets.take(starts[..., None] + steps, mode="clip") + np.uint16(1)) * (steps < lengths[..., None])
+    padded = (octets.take(starts[..., None] + steps, mode="clip").astype(np.uint16) + 1) * (steps < lengths[..., None])
     names = padded.view(f"S{2 * width}")[..., 0]
     order = np.argsort(names, axis=0)
     names = np.take_along_axis(names, order, axis=0)

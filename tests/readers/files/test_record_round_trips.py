@@ -27,6 +27,8 @@ from feedline.registry import reader_main
 from support import config_of, needs
 
 SEEDS = range(4)
+#: Raise it for a longer search.
+TRIALS = int(os.environ.get("FEEDLINE_DAMAGE_TRIALS", "100"))
 
 
 def ocr_rows(count, seed=0):
@@ -112,7 +114,7 @@ def sound_file(kind, folder):
 def test_random_damage_gives_only_reader_errors(kind, tmp_path):
     reader, path = sound_file(kind, tmp_path)
     data, sound, rng, errors = path.read_bytes(), rows_of(reader, path), np.random.default_rng(0), 0
-    for trial in range(int(os.environ.get("FEEDLINE_DAMAGE_TRIALS", "100"))):
+    for trial in range(TRIALS):
         copy = path.with_name(f"{trial}-{path.name}")
         copy.write_bytes(damaged(data, rng))
         result = outcome(reader, copy, **({"on_error": "skip"} if trial % 4 == 0 and reader != "tfrecord" else {}))

@@ -263,8 +263,7 @@ def test_the_fast_path_equals_protobuf_or_declines():
     rng, accepted = np.random.default_rng(0), 0
     for _ in range(150):
         messages = like_messages(rng)
-        if b"\x0a\x00" not in b"".join(messages):  # Protobuf leaves out an empty name.
-            accepted += agrees_with_protobuf(messages)
+        accepted += agrees_with_protobuf(messages)
         for _ in range(8):
             changed = bytearray(messages[0])
             at = rng.integers(min(len(changed), rng.choice([16, 9999])))
