@@ -100,27 +100,30 @@ for name in {list(cases)}:
         assert answer[name] == plain(expected[name]), name
 
 
-def test_mindspore_trains_from_samples_by_class_and_appends(tmp_path):
+def test_mindspore_iterates_searches_the_index_and_appends(tmp_path):
     rows = [{"label": n % 3, "ids": np.int64([n, -(2**n)]), "x": np.full(3000, n, np.float32)} for n in range(12)]
     schema = {"label": "int32", "ids": {"type": "int64", "shape": [-1]}, "x": {"type": "float32", "shape": [3000]}}
     write_all(MindRecordWriter(tmp_path / "a", schema, ["label"], **SMALL_PAGES), rows)
     write_all(TFRecordWriter(tmp_path / "t", schema), rows)
     source = """
 import mindspore.dataset as ds
-from mindspore.mindrecord import FileWriter
+from mindspore.mindrecord import FileWriter, MindPage
 def rows(data):
     return list(data.create_dict_iterator(num_epochs=1, output_numpy=True))
 answer = [
     rows(ds.MindDataset("a", shuffle=False, num_parallel_workers=1)),
     rows(ds.TFRecordDataset("t", shuffle=False, num_parallel_workers=1)),
-    sorted(int(row["label"]) for row in rows(ds.MindDataset("a", sampler=ds.PKSampler(2), num_parallel_workers=1))),
 ]
+pages = MindPage("a", num_consumer=1)
+pages.category_field = "label"
+answer.append([pages.read_at_page_by_name(str(label), 0, 10) for label in range(3)])
+del pages
 writer = FileWriter.open_for_append("a")
 writer.write_raw_data([{"label": 7, "ids": np.int64([n]), "x": np.full(3000, n, np.float32)} for n in range(5)])
 writer.commit()
 """
     as_tfrecord = [{**row, "label": np.int64([row["label"]])} for row in rows]
-    assert ask("MINDSPORE", tmp_path, source) == plain([rows, as_tfrecord, [0, 0, 1, 1, 2, 2]])
+    assert ask("MINDSPORE", tmp_path, source) == plain([rows, as_tfrecord, [rows[label::3] for label in range(3)]])
     appended = [{"label": 7, "ids": np.int64([n]), "x": np.full(3000, n, np.float32)} for n in range(5)]
     assert plain(list(MindRecord(tmp_path / "a"))) == plain(rows + appended)
 
