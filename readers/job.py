@@ -231,7 +231,7 @@ class Job:
             return self.each(step, chunk, lambda row: work(row, rng=reseed(keys[row])))
 
         def seeded(row: int) -> T:
-            seed_globals(keys[row], self.place.in_worker)
+            seed_globals(keys[row])
             return work(row)
 
         with nullcontext() if self.place.in_worker else globals_kept():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-GlobalState = tuple[Any, Any]
+GlobalState = tuple[Any, Any, Any]
 
 
 def takes(function: Callable[..., Any], parameter: str) -> bool:
@@ -19,21 +19,28 @@ def takes(function: Callable[..., Any], parameter: str) -> bool:
         return False
 
 
-def seed_globals(key: int, in_worker: bool = False) -> None:
+def _torch_generator() -> Any:
+    """The one that torchvision's transforms draw from, if torch has been imported."""
+    return getattr(sys.modules.get("torch"), "default_generator", None)
+
+
+def seed_globals(key: int) -> None:
     random.seed(key)
     np.random.seed(key >> 32)
-    # Forked workers would all repeat the parent's draws. In the caller, this generator is the model's.
-    if in_worker and "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(key)
+    if torch := _torch_generator():
+        torch.manual_seed(key)
 
 
 def global_state() -> GlobalState:
-    return random.getstate(), np.random.get_state(legacy=False)
+    torch = _torch_generator()
+    return random.getstate(), np.random.get_state(legacy=False), torch.get_state() if torch else None
 
 
 def set_global_state(state: GlobalState) -> None:
     random.setstate(state[0])
     np.random.set_state(state[1])
+    if state[2] is not None:
+        _torch_generator().set_state(state[2])
 
 
 @contextmanager
@@ -46,7 +53,7 @@ def globals_kept() -> Iterator[None]:
 
 
 class OwnGlobals:
-    """A private state of `random` and `np.random`, in force only inside `with`: for a user's generator."""
+    """A private state of the global generators, in force only inside `with`: for a user's generator."""
 
     def __init__(self, key: int) -> None:
         with globals_kept():

@@ -118,7 +118,7 @@ def _options(step: ReaderBase) -> dict[str, Any] | None:
             text = json.dumps(plain, sort_keys=True)
             short = len(text) <= _LONGEST_OPTION
             options[name] = plain if short else f"#{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-            if _names_files(value):
+            if _names_files(value) and "Literal" not in str(signature.parameters[name].annotation):
                 options[name] = _SOMEWHERE
     return options
 

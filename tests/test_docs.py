@@ -5,6 +5,7 @@ import pytest
 from support import ROOT, run_feedline, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = ["concepts", "config", "custom-readers", "guarantees", "profiling", "pipelines", "images", "formats"]
 
 
 @pytest.fixture(scope="module")
@@ -14,10 +15,7 @@ def demo_home(tmp_path_factory):
     return home
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("concepts", "config", "custom-readers", "guarantees", "profiling"))],
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUNNABLE)])
 def test_the_examples_run(page, demo_home):
     """A block that starts with `# NAME` is that file. The other Python blocks of a page are one program."""
     program = []

@@ -36,6 +36,7 @@ before = state()
 import feedline.readers, feedline.registry
 assert state() == before
 heavy = {"cv2", "torch", "ray", "fsspec", "PIL", "lmdb", "google.protobuf", "msgpack", "pyclipper", "multiprocess"}
+heavy.add("google_crc32c")
 print(sorted(heavy & sys.modules.keys()))
 """
     result = run_python("-c", source)

@@ -40,7 +40,7 @@ def open_binary(path: str) -> BinaryIO:
     return remote.open_binary(path) if is_url(path) else open(path, "rb")
 
 
-def read_range(path: str, start: int, length: int, version: str = "") -> bytes:
+def read_range(path: str, start: int, length: int, version: str) -> bytes:
     """Up to `length` bytes from `start`. A remote file must still be the `version` that `size_and_version` gave."""
     if is_url(path):
         return remote.read_range(path, start, length, version)

@@ -19,8 +19,6 @@ _LONGEST_REQUEST = 32 * _BLOCK
 _RETRY_DELAYS = (0.1, 0.3, 1.0, 3.0)
 #: For the versions of files that have none. Building a reader forgets them, and so what was cached under them.
 _stand_ins: defaultdict[str, str] = defaultdict(secrets.token_hex)
-#: The version of each file that was seen last, for ranges that are asked for without one.
-_pinned: dict[str, str] = {}
 
 
 def expand(url: str) -> list[str]:
@@ -39,12 +37,11 @@ def expand(url: str) -> list[str]:
 
 def size_and_version(url: str) -> tuple[int, str]:
     status = _status(url)
-    _pinned[url] = f"{status.size}|{'' if status.version else _stand_ins[url]}|{status.version}"
-    return status.size, _pinned[url]
+    return status.size, f"{status.size}|{'' if status.version else _stand_ins[url]}|{status.version}"
 
 
 def read_range(url: str, start: int, length: int, version: str) -> bytes:
-    size, _, version = (version or _pinned.get(url) or size_and_version(url)[1]).split("|", 2)
+    size, _, version = version.split("|", 2)
     return _Version(url, Status(int(size), version)).read(start, start + length)
 
 

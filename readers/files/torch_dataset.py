@@ -1,9 +1,7 @@
 """Samples from a PyTorch dataset."""
 
-import random
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,13 +28,13 @@ class TorchDataset(FileReader):
         options: Mapping[str, Any] | None = None,
         fields: Sequence[str] | None = None,
     ) -> None:
+        torch = _torch()
         if isinstance(dataset, type) or (callable(dataset) and not hasattr(dataset, "__getitem__")):
-            with OwnGlobals(0), _torch_generator_kept() as generator:  # So that all ranks agree on a random split.
-                generator.manual_seed(0)
+            with OwnGlobals(0):  # So that all ranks agree on a random split.
                 dataset = dataset(**(options or {}))
         else:
             require(not options, "options are for making a dataset, and this one is made. Pass its class instead.")
-        streams = isinstance(dataset, (_torch().utils.data.IterableDataset, str))
+        streams = isinstance(dataset, (torch.utils.data.IterableDataset, str))
         require(
             hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__") and not streams,
             f"dataset must be map-style, with __len__ and __getitem__, and {type(dataset).__name__} is not. "
@@ -52,28 +50,15 @@ class TorchDataset(FileReader):
         return f"{type(self.dataset).__name__}[{index}]"
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        with _torch_generator_kept():
-            return super().load_rows(tickets, job)
+        _torch()  # Only once it is imported is its generator seeded.
+        return super().load_rows(tickets, job)
 
     def read(self, index: int) -> Sample:
-        torch = _torch()
-        # `random` is already seeded for this sample. Drawing from it would make `cache` refuse every dataset.
-        torch.default_generator.manual_seed(random.getstate()[1][1])
-        return _as_numpy(self.dataset[index], torch)  # type: ignore[no-any-return]
+        return _as_numpy(self.dataset[index], _torch())  # type: ignore[no-any-return]
 
 
 def _torch() -> Any:
     return optional("torch", "torch_dataset")
-
-
-@contextmanager
-def _torch_generator_kept() -> Iterator[Any]:
-    generator = _torch().default_generator
-    saved = generator.get_state()
-    try:
-        yield generator
-    finally:
-        generator.set_state(saved)
 
 
 def _as_numpy(value: Any, torch: Any) -> Any:

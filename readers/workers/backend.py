@@ -1,9 +1,11 @@
 """What `Multiprocess` needs of the workers, be they local processes or a cluster's."""
 
 import pickle
+import time
+from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..errors import WorkerError
+from ..errors import WorkerError, log
 from ..job import Outcome, Task
 
 
@@ -20,6 +22,26 @@ class Backend(Protocol):
     def cancel(self, handle: Any) -> None: ...
 
     def close(self) -> None: ...
+
+
+def wait_until(
+    done: Callable[[], bool],
+    listen: Callable[[], None],
+    stall: Callable[[], str],
+    warn_after: float | None,
+    timeout: float | None,
+) -> None:
+    """Call `listen`, which blocks for a moment, until `done`. `stall` says what the workers are doing."""
+    waited, last = 0.0, time.monotonic()
+    while not done():
+        if timeout is not None and waited >= timeout:
+            raise WorkerError(f"No batch came within the timeout of {timeout:g} s. {stall()}")
+        if warn_after is not None and waited >= warn_after:
+            log.warning("No batch has come for %.3g s. %s", waited, stall())
+            warn_after *= 2
+        listen()
+        # A long gap means that the whole job was suspended, which is no stall.
+        waited, last = waited + min(time.monotonic() - last, 1.0), time.monotonic()
 
 
 def dump_chain(chain: Any, **options: Any) -> bytes:

@@ -22,6 +22,7 @@ from ..failures import Failure
 from ..imports import load_plugin_sources
 from ..job import NO_ORIGIN, TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
 from .channel import Channel
+from .descriptors import unshare_file_positions
 from .memory import Packed, Slot, mapped
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -31,6 +32,7 @@ def serve(end: socket.socket, inherited: ReaderBase | None) -> None:
     """Do tasks until the parent goes. A worker that was not forked is first sent the chain."""
     _reset_signals()
     _end_with_parent()
+    unshare_file_positions()
     channel = Channel(end)
     with contextlib.suppress(EOFError, ConnectionError):
         shipment, (trail_file, stack_file, *chain_file) = channel.receive()

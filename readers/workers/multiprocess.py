@@ -78,7 +78,9 @@ class Multiprocess(Collector):
 
     def _execute(self, run: Run, reader: ReaderBase, start: int, rows: int) -> Iterator[Outcome]:
         if self._crew is None or self._crew.owner != os.getpid():
+            began = time.perf_counter()
             self._crew = Crew(self._start())
+            run.spent(self, began, 0)
         crew, capacity = self._crew, self.num_workers * self.prefetch
         line = crew.line(run, reader, start, rows)
         try:

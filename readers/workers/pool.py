@@ -4,7 +4,6 @@ import importlib
 import itertools
 import os
 import select
-import time
 import weakref
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..chunk import Array
 from ..errors import WorkerError, log
 from ..imports import plugin_sources
 from ..job import NO_ORIGIN, TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
-from .backend import dump_chain
+from .backend import dump_chain, wait_until
 from .memory import Slot
 from .process import Order, WorkerProcess
 
@@ -101,16 +100,13 @@ class Pool:
         return order.packed.unpack(memory)  # type: ignore[no-any-return]
 
     def _wait_for(self, order: Order) -> None:
-        waited, warning_at, last = 0.0, self._warn_after, time.monotonic()
-        while order.packed is None:
-            if self._timeout is not None and waited >= self._timeout:
-                raise WorkerError(f"No batch came within the timeout of {self._timeout:g} s. {self._stall(order)}")
-            if warning_at is not None and waited >= warning_at:
-                log.warning("No batch has come for %.3g s. %s", waited, self._stall(order))
-                warning_at *= 2
-            self._listen(100)
-            # A long gap means that the whole job was suspended, which is no stall.
-            waited, last = waited + min(time.monotonic() - last, 1.0), time.monotonic()
+        wait_until(
+            lambda: order.packed is not None,
+            lambda: self._listen(100),
+            lambda: self._stall(order),
+            self._warn_after,
+            self._timeout,
+        )
 
     def _stall(self, order: Order) -> str:
         return f"Worker {order.worker.pid} is {self._activity(order.worker)}:\n{order.worker.stack()}"

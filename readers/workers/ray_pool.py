@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import time
 import weakref
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ from ..base import ReaderBase
 from ..errors import WorkerError, log
 from ..failures import Failure
 from ..job import Outcome, Task
+from .backend import wait_until
 from .ray_actor import Actor, Parcel, Shipment
 from .ray_cluster import connect
 
@@ -92,15 +92,10 @@ class RayPool:
 
     def result(self, order: _Order) -> Outcome:
         self._listen(0)
-        waited, warning_at, last = 0.0, self._warn_after, time.monotonic()
-        while order.answer is None:
-            if self._timeout is not None and waited >= self._timeout:
-                raise WorkerError(f"No batch came within the timeout of {self._timeout:g} s. {self._stall()}")
-            if warning_at is not None and waited >= warning_at:
-                log.warning("No batch has come for %.3g s. %s", waited, self._stall())
-                warning_at *= 2
-            self._listen(0.1)
-            waited, last = waited + min(time.monotonic() - last, 1.0), time.monotonic()
+        wait_until(
+            lambda: order.answer is not None, lambda: self._listen(0.1), self._stall, self._warn_after, self._timeout
+        )
+        assert order.answer is not None
         if isinstance(order.answer, Failure):
             raise order.answer.exception()
         return order.answer.unpack()  # type: ignore[no-any-return]

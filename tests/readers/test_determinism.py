@@ -149,7 +149,7 @@ def test_check_reader_catches_hidden_state_and_a_wrong_spec():
 
 
 @needs("torch")
-def test_workers_do_not_repeat_each_others_torch_draws():
+def test_torch_draws_ignore_the_worker_count_and_leave_the_models_alone():
     import torch
 
     def draws(workers):
@@ -157,4 +157,25 @@ def test_workers_do_not_repeat_each_others_torch_draws():
         return values(read(numbers(8, step, {"batch": 1}, num_workers=workers)))
 
     assert len(np.unique(first := draws(2))) == 8
-    assert draws(3) == first
+    before = torch.get_rng_state()
+    assert draws(3) == draws(0) == first
+    assert torch.get_rng_state().equal(before)
+
+
+def test_forked_workers_do_not_share_the_position_in_an_open_file(tmp_path):
+    np.arange(40_000, dtype="<i8").tofile(tmp_path / "numbers")
+
+    with open(tmp_path / "numbers", "rb") as file:
+
+        class Seeking(FileReader):
+            random = False
+
+            def __len__(self):
+                return 40_000
+
+            def read(self, index):
+                file.seek(8 * index)
+                return {"index": index, "x": int.from_bytes(file.read(8), "little")}
+
+        batches = read(config_of(Seeking, "shuffle", {"batch": 500}, num_workers=2))
+    assert values(batches) == values(batches, "index")

@@ -2,11 +2,8 @@
 
 import io
 import pickle
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
-
-import google_crc32c
 
 from ...base import ReaderBase
 from ...chunk import Chunk
@@ -70,6 +67,8 @@ class Comparing(Locating):
 
 
 def _checksum(value: Any) -> int:
+    import google_crc32c
+
     file = io.BytesIO()
     pickler = pickle.Pickler(file, protocol=4)
     pickler.fast = True  # Without a memo, equal values give equal bytes.
@@ -87,9 +86,9 @@ class Watching(_Variant):
         self, step: ReaderBase, chunk: Chunk, work: Callable[..., T], takes_rng: bool
     ) -> tuple[Chunk, list[T]]:
         def watched(row: int, **rng: Any) -> T:
-            before, torch_before = _generator_states(rng), _torch_state()
+            before = _generator_states(rng)
             result = work(row, **rng)
-            if _generator_states(rng) != before or _torch_state() not in (torch_before, None):
+            if _generator_states(rng)[: len(before)] != before:  # The work may have imported torch.
                 raise frozen_chance(step)
             return result
 
@@ -97,17 +96,9 @@ class Watching(_Variant):
 
 
 def _generator_states(rng: dict[str, Any]) -> list[Any]:
-    python, numpy = global_state()
-    return [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
-
-
-def _torch_state() -> bytes | None:
-    """None if nothing was drawn since it was seeded, which `torch_dataset` does for each sample."""
-    torch: Any = sys.modules.get("torch")
-    if not hasattr(torch, "get_rng_state"):
-        return None
-    state, seeded = torch.get_rng_state(), torch.Generator().manual_seed(torch.initial_seed()).get_state()
-    return None if state.equal(seeded) else bytes(state.numpy())
+    python, numpy, torch = global_state()
+    states = [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
+    return states if torch is None else [*states, bytes(torch.numpy())]
 
 
 def frozen_chance(step: ReaderBase) -> ConfigError:

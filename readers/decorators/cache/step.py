@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +26,9 @@ from ..shard import Shard
 from ..take import Skip, Take
 from .identity import identity
 from .jobs import Comparing, Locating, Watching, frozen_chance
-from .store import Store
+
+if TYPE_CHECKING:
+    from .store import Store
 
 #: The steps whose every row is made from one source sample, which the ticket names.
 _TRACEABLE = (FileReader, Transform, Reorder, Repeat, Take, Skip, Concat, Mix, OnError)
@@ -84,8 +86,10 @@ class Cache(DecoratedReader):
         self._ranges = np.array(sorted(zip(codes, itertools.accumulate([0, *sizes]), sizes, strict=False))).T
 
     @property
-    def store(self) -> Store:
+    def store(self) -> "Store":
         if self._store is None:
+            from .store import Store  # It imports msgpack.
+
             self._store = Store(int(self._ranges[2].sum()), self.limit, self.folder, self._name)
         return self._store
 
