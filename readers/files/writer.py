@@ -1,5 +1,6 @@
 """What the writers share: rows are checked, and files appear under their names only when they are complete."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..chunk import Array, Sample
-from ..errors import ConfigError, DataError, ReaderError, require
+from ..errors import DataError, ReaderError, require
 from ..spec import Field, Spec, conform, parse_spec
 from .locations import PathName, is_url, shown
 
@@ -22,6 +23,12 @@ BUFFER_BYTES, ROW_OVERHEAD = 1 << 24, 500
 def local_path(path: PathName) -> str:
     require(not is_url(path), f"{shown(path)}: writers make local files. Write to a folder, and upload that.")
     return os.path.abspath(os.path.expanduser(path))
+
+
+def folder_and_name(path: PathName) -> tuple[str, str]:
+    folder, name = os.path.split(local_path(path))
+    require(os.path.basename(path), f"'{path}' names no file. Add a name, as in {os.path.join(path, 'train')}.")
+    return folder, name
 
 
 def writer_spec(schema: Mapping[str, Any]) -> Spec:
@@ -68,9 +75,9 @@ class Writer:
     def _release(self) -> None:
         """Close what is open. It may be called twice."""
 
-    def _outdated(self) -> Sequence[str]:
-        """With `overwrite`: old files that must go first, so that old and new never make up a set together."""
-        return ()
+    def _claimed(self) -> Sequence[str]:
+        """The names that must be free, or whose files `overwrite` removes. Those that users open come first."""
+        return self._names[::-1]
 
     # What users call
 
@@ -104,12 +111,7 @@ class Writer:
             for name in self._names:
                 with open(self._staged(name), "rb+") as file:
                     os.fsync(file.fileno())
-            self._check_destination()
-            for name in self._outdated() if self._overwrite else ():
-                if os.path.isfile(self._final(name)):
-                    os.remove(self._final(name))
-            for name in self._names:
-                os.replace(self._staged(name), self._final(name))
+            self._publish(self._check_destination())
             self._published = True
         finally:
             self.discard()
@@ -133,6 +135,23 @@ class Writer:
         else:
             self.discard()
 
+    def _publish(self, old: list[str]) -> None:
+        """A set takes several renames. The old one steps aside first, so that the two never mix and it can return."""
+        aside = os.path.join(self._folder, os.path.basename(self._staging).replace("partial", "replaced", 1))
+        moves = [(self._final(name), os.path.join(aside, name)) for name in old if len(self._names) > 1]
+        moves += [(self._staged(name), self._final(name)) for name in self._names]
+        os.mkdir(aside)
+        try:
+            for source, target in moves:
+                os.replace(source, target)
+        finally:
+            if os.path.lexists(self._staged(self._names[-1])):
+                for source, target in reversed(moves):
+                    if not os.path.lexists(source):
+                        os.replace(target, source)
+            # In one step, so that a kill never leaves a half-deleted set for someone to restore.
+            os.rename(aside, os.path.join(self._staging, "replaced"))
+
     def _staged(self, name: str) -> str:
         # Under another name, so that a search for the real one finds nothing that a killed writer left.
         return os.path.join(self._staging, f"{self._names.index(name)}.part")
@@ -140,18 +159,21 @@ class Writer:
     def _final(self, name: str) -> str:
         return os.path.join(self._folder, name)
 
-    def _check_destination(self) -> None:
-        for path in map(self._final, reversed(self._names)):
+    def _check_destination(self) -> list[str]:
+        """The files that are to be replaced."""
+        old = [name for name in self._claimed() if os.path.lexists(self._final(name))]
+        for path in map(self._final, old):
             require(not os.path.isdir(path), f"{path} is a folder. Give the name of a file.")
-            if os.path.lexists(path) and not self._overwrite:
-                raise ConfigError(f"{path} already exists. Choose another destination, or pass overwrite.")
+            require(self._overwrite, f"{path} already exists. Choose another destination, or pass overwrite.")
+        return old
 
 
 def _remove(staging: str, made_folder: bool, owner: int) -> None:
     if os.getpid() == owner:  # A forked worker holds a copy of the writer.
         shutil.rmtree(staging, ignore_errors=True)
-        if made_folder and not os.listdir(folder := os.path.dirname(staging)):
-            os.rmdir(folder)
+        if made_folder:
+            with contextlib.suppress(OSError):  # It stays unless it is empty.
+                os.rmdir(os.path.dirname(staging))
 
 
 def _cast(name: str, value: Any, field: Field | None) -> Any:

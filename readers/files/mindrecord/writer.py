@@ -1,6 +1,7 @@
 """Writes MindRecord files of version 3.0, each with the SQLite index that MindSpore insists on."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from ...errors import ConfigError, DataError, ReaderError, require, require_choi
 from ...imports import optional
 from ...spec import Field
 from ..locations import PathName
-from ..writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, local_path, writer_spec
+from ..writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, folder_and_name, writer_spec
 from .rows import TYPES, RowCodec, check_schema, is_blob, plain
 from .shard import LARGEST_HEADER, LARGEST_PAGE, PREFIX, Shard
 
@@ -55,9 +56,8 @@ class MindRecordWriter(Writer):
             index_fields = [name for name, field in spec.items() if not is_blob(field) and field.dtype.kind != "f"]
         self._index_fields, self._create_table = list(index_fields), _table_statement(index_fields, spec)
         self._codec = RowCodec(spec, [name for name, field in spec.items() if is_blob(field)], packed=True)
-        folder, self._stem = os.path.split(local_path(path))
-        digits = len(str(num_shards - 1))
-        names = [self._stem + (f"{number:0{digits}}" if num_shards > 1 else "") for number in range(num_shards)]
+        folder, self._stem = folder_and_name(path)
+        names = _shard_names(self._stem, num_shards)
         self._shards = [_Pages(number, int(header_size), int(page_size)) for number in range(num_shards)]
         self._buffered = 0
         self._header: dict[str, Any] = {
@@ -128,13 +128,15 @@ class MindRecordWriter(Writer):
         )
         return data
 
-    def _outdated(self) -> Sequence[str]:
-        """All of the set that is replaced, which may have had more shards."""
+    def _claimed(self) -> Sequence[str]:
+        """Also a set that was written to this path with another number of shards: a glob would read both."""
         names = set(self._header["shard_addresses"])
-        for name in list(names):
-            with contextlib.suppress(ReaderError):
-                old = Shard(self._final(name)).addresses
-                names.update(n for n in old if name in old and re.fullmatch(re.escape(self._stem) + r"\d+", n))
+        for name in glob.glob(glob.escape(self._stem) + "*", root_dir=self._folder):
+            if re.fullmatch(r"\d{0,3}", name[len(self._stem) :]):
+                with contextlib.suppress(ReaderError, OSError):
+                    old = Shard(self._final(name)).addresses
+                    if name in old and old == _shard_names(self._stem, len(old)):
+                        names.add(name)
         return [name + suffix for suffix in ("", ".db") for name in sorted(names)]
 
 
@@ -176,6 +178,10 @@ class _Pages:
         self.unwritten.setdefault(number, (offset, bytearray()))[1].extend(_prefixed(part))
         page["page_size"] += PREFIX + len(part)
         return number, start, page["page_size"]
+
+
+def _shard_names(stem: str, count: int) -> list[str]:
+    return [f"{stem}{number:0{len(str(count - 1))}}" for number in range(count)] if count > 1 else [stem]
 
 
 def _prefixed(data: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """Writes TFRecord files."""
 
-import os
 import zlib
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -11,7 +10,7 @@ from ...chunk import Sample
 from ...errors import DataError, require, require_choice
 from ...spec import describe
 from ..locations import PathName
-from ..writer import Writer, local_path, narrowed, writer_spec
+from ..writer import Writer, folder_and_name, narrowed, writer_spec
 from .example import Values, serialize_example
 from .framing import framed
 
@@ -42,7 +41,7 @@ class TFRecordWriter(Writer):
         if compression is not None:
             require_choice("compression", compression, _WINDOW_BITS)
         self._packer = zlib.compressobj(wbits=_WINDOW_BITS[compression]) if compression else None
-        folder, name = os.path.split(local_path(path))
+        folder, name = folder_and_name(path)
         super().__init__(folder, [name], spec, overwrite)
         self._file = open(self._staged(name), "wb")  # noqa: SIM115
 

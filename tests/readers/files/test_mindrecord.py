@@ -112,12 +112,17 @@ def test_a_missing_or_foreign_shard_is_named(tmp_path):
         MindRecord([tmp_path / "a0", FIXTURES / "mindrecord/bert_like/bert.mindrecord"])
 
 
-def test_overwriting_removes_the_old_set_and_nothing_else(tmp_path):
-    numbered(tmp_path / "a", num_shards=4)
+@pytest.mark.parametrize(("old", "new"), [(4, 2), (1, 2), (2, 1), (11, 2)])
+def test_overwriting_removes_the_old_set_and_nothing_else(old, new, tmp_path):
+    numbered(tmp_path / "a", num_shards=old)
     numbered(tmp_path / "a7")
-    numbered(tmp_path / "a", 3, num_shards=2, overwrite=True)
-    assert sorted(os.listdir(tmp_path)) == ["a0", "a0.db", "a1", "a1.db", "a7", "a7.db"]
-    assert xs(tmp_path / "a0") == [0, 2, 1]
+    numbered(tmp_path / "a8", num_shards=2)
+    with pytest.raises(ConfigError, match="already exists"):
+        numbered(tmp_path / "a", num_shards=new)
+    numbered(tmp_path / "a", 2, num_shards=new, overwrite=True)
+    names = [*(["a0", "a1"] if new == 2 else ["a"]), "a7", "a80", "a81"]
+    assert sorted(os.listdir(tmp_path)) == [name + suffix for name in names for suffix in ("", ".db")]
+    assert xs(tmp_path / names[0]) == [0, 1]
 
 
 def test_more_shards_than_descriptors(tmp_path):

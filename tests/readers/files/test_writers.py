@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 import sqlite3
@@ -23,9 +24,9 @@ def writer_of(kind, path, **options):
     return {"tfrecord": TFRecordWriter, "mindrecord": MindRecordWriter}[kind](path, OCR, **options)
 
 
-def run_writer(source, kind, folder):
+def run_writer(source, kind, folder, **options):
     start = f"import os, sys\nsys.path[:0] = {[str(ROOT / 'tests'), os.path.dirname(__file__)]}\n"
-    start += f"from test_writers import *\nwriter = writer_of({kind!r}, 'a', overwrite=True)\n"
+    start += f"from test_writers import *\nwriter = writer_of({kind!r}, 'a', overwrite=True, **{options})\n"
     return run_python("-c", start + source, cwd=folder)
 
 
@@ -73,15 +74,46 @@ def test_a_killed_write_leaves_nothing_that_looks_complete(kind, tmp_path):
     assert len(rows_of(kind, tmp_path / "a")) == 1
 
 
-@pytest.mark.parametrize("renames", range(4))
-def test_a_set_that_is_interrupted_while_it_is_published_is_never_a_mixture(renames, tmp_path, monkeypatch):
-    write_all(writer_of("mindrecord", tmp_path / "a", num_shards=2), [ROW] * 2)
-    allowed = iter([os.replace] * renames)
-    monkeypatch.setattr(os, "replace", lambda *paths: next(allowed)(*paths))
-    with pytest.raises(StopIteration):
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("renames", range(8))
+def test_a_set_that_is_interrupted_while_it_is_published_keeps_the_old_one(renames, tmp_path, monkeypatch):
+    write_all(writer_of("mindrecord", tmp_path / "a", num_shards=2, **SMALL_PAGES), [ROW] * 2)
+    before, replace, calls = contents(tmp_path), os.replace, itertools.count()
+
+    def interrupted(*paths):
+        if next(calls) == renames:
+            raise KeyboardInterrupt
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
         write_all(writer_of("mindrecord", tmp_path / "a", num_shards=2, overwrite=True), [ROW] * 4)
-    monkeypatch.undo()
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("renames", [1, 4, 7])
+def test_a_set_that_is_killed_while_it_is_published_is_no_mixture_and_can_be_restored(renames, tmp_path):
+    write_all(writer_of("mindrecord", tmp_path / "a", num_shards=2, **SMALL_PAGES), [ROW] * 2)
+    before = contents(tmp_path)
+    source = f"""
+allowed = iter([os.replace] * {renames})
+os.replace = lambda *paths: next(allowed, lambda *_: os.kill(os.getpid(), 9))(*paths)
+write_all(writer, [ROW] * 4)
+"""
+    assert run_writer(source, "mindrecord", tmp_path, num_shards=2).returncode == -signal.SIGKILL
     assert all(isinstance(outcome("mindrecord", tmp_path / name), ConfigError) for name in ("a0", "a1"))
+    for path in list(tmp_path.glob(".feedline-replaced-*/*")):
+        path.replace(tmp_path / path.name)
+    assert {name: (tmp_path / name).read_bytes() for name in before} == before
+
+
+@pytest.mark.parametrize("kind", ["tfrecord", "mindrecord"])
+def test_a_file_needs_a_name(kind, tmp_path):
+    with pytest.raises(ConfigError, match="names no file"):
+        writer_of(kind, f"{tmp_path}/new/")
 
 
 @each_format
