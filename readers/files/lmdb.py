@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..chunk import Sample
-from ..errors import DataError, require
+from ..errors import ConfigError, DataError, require
 from ..file_reader import FileReader
 from ..imports import optional
 from ..spec import Field, Spec
 from .lmdb_pages import check_pages
 from .locations import PathName, Paths, expand, is_url, shown
+from .ranges import RangeFile
 from .writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, local_path
 
 _COUNT_KEY, _IMAGE_KEY, _LABEL_KEY = b"num-samples", b"image-%09d", b"label-%09d"
@@ -35,7 +36,9 @@ class LMDB(FileReader):
 
     def __init__(self, path: Paths, interleave: bool = False) -> None:
         self.databases: list[_Database] = []
-        for name in expand(path):
+        names = [name for name in expand(path) if os.path.basename(name) != "lock.mdb"]
+        require(names, f"path names only a lock file. Name its folder, which holds {_DATA_FILE}.")
+        for name in names:
             require(not is_url(name), f"{shown(name)}: LMDB maps its file into memory. Copy it to a local folder.")
             files = list(_data_files(name, set()))
             require(files, f"{name}: there is no {_DATA_FILE} in or below this folder. Correct the path.")
@@ -102,7 +105,7 @@ class LMDBWriter(Writer):
         self._environment = library.open(self._staged(_DATA_FILE), subdir=False, lock=False, sync=False, mode=0o666)
 
     def _encode(self, sample: Sample) -> tuple[bytes, bytes]:
-        return sample["image"], sample["label"].encode()
+        return bytes(sample["image"]), str(sample["label"]).encode()
 
     def _append(self, encoded: tuple[bytes, bytes]) -> None:
         self._pending += zip((_IMAGE_KEY % (self._count + 1), _LABEL_KEY % (self._count + 1)), encoded, strict=True)
@@ -143,8 +146,9 @@ def _data_files(path: str, above: set[str]) -> Iterator[str]:
 class _Database:
     def __init__(self, file: str) -> None:
         self.file, self.real_path = file, os.path.realpath(file)
-        self.size = os.path.getsize(file)
-        check_pages(file)
+        self.data = RangeFile(file)
+        self.checked = check_pages(self.data)
+        self.data.close()
         self.handle: _Handle | None = None
         [count] = self.get(_COUNT_KEY)
         assert self.handle is not None
@@ -166,8 +170,7 @@ class _Database:
     def get(self, *keys: bytes) -> list[bytes | None]:
         # Touching a mapped page that a file has lost would kill the process, so look at the file first.
         status = os.stat(self.real_path)
-        if status.st_size != self.size:
-            raise DataError(f"{self.file} has changed size since the reader was built. Build it anew.", "changed file")
+        self.data.check_unchanged(status)
         version = os.getpid(), status.st_ino, status.st_size, status.st_mtime_ns
         handle = self.handle
         try:
@@ -175,10 +178,12 @@ class _Database:
                 with _lock:
                     handle = self.handle = _handles.setdefault(self.real_path, _Handle())
                     if handle.version != version:
-                        handle.open(self.real_path, version, status.st_size)
+                        handle.open(self.real_path, version, None if self.checked else status.st_size)
             with handle.environment.begin() as transaction:
                 return [transaction.get(key) for key in keys]
         except _library().Error as error:
+            if "already open" in str(error):
+                raise ConfigError(f"{self.file} is open elsewhere in this process. LMDB needs that closed.") from None
             raise DataError(f"{self.file}: a damaged database, or none ({error}). Copy it again.", "damaged") from None
 
 
@@ -189,14 +194,15 @@ class _Handle:
     version: object = None
     entries = 0
 
-    def open(self, file: str, version: object, size: int) -> None:
+    def open(self, file: str, version: object, size: int | None) -> None:
+        """`size` is given where the tree is unchecked. It also refuses a sound file whose last pages are free."""
         if self.environment is not None:
             self.version = None
             self.environment.close()
         # Without a lock file, a read-only folder works and any number of workers can read.
         self.environment = _library().open(file, subdir=False, readonly=True, lock=False, readahead=False)
         totals = self.environment.stat()
-        if (needed := (self.environment.info()["last_pgno"] + 1) * totals["psize"]) > size:
+        if size is not None and (needed := (self.environment.info()["last_pgno"] + 1) * totals["psize"]) > size:
             raise _library().Error(f"it ends at offset {size}, and its pages reach {needed}")
         self.entries, self.version = totals["entries"], version
 

@@ -22,20 +22,20 @@ _IN_OWN_PAGES, _SUB_DATABASE = 1, 2
 _PAGES_AT_ONCE = 1024
 
 
-def check_pages(path: str) -> None:
-    """The verdict is cached, so the tree is read once for each version of the file."""
-    file = RangeFile(path)
+def check_pages(file: RangeFile) -> bool:
+    """False if the layout is unknown. The verdict is cached, so the tree is read once for each version of the file."""
+    if file.size < _META.size or file.read(_HEAD, len(_SIGNATURE)) != _SIGNATURE:
+        return False
     for [offset] in cached_offsets(file, "lmdb", 1, lambda: _first_damage(file)):
         raise DataError(
-            f"{path}: the page at offset {offset} is damaged, or it points past the file, which ends at offset "
+            f"{file.name}: the page at offset {offset} is damaged, or it points past the file, which ends at offset "
             f"{file.size}. Copy the database again.",
             "damaged",
         )
+    return True
 
 
 def _first_damage(file: RangeFile) -> Iterator[tuple[int]]:
-    if file.size < _META.size or file.read(_HEAD, len(_SIGNATURE)) != _SIGNATURE:
-        return
     size = _META.unpack(file.read(0, _META.size))[0]
     if size not in [1 << bits for bits in range(9, 17)] or file.size < 2 * size:
         yield (0,)

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import platform
 import weakref
 import zlib
 from collections.abc import Sequence
@@ -30,6 +31,7 @@ class RangeFile:
         )
         self.size, self.version = size_and_version(path)
         self._handle: _Handle | None = None
+        self._host, self._status = platform.node(), None if self.remote else os.stat(path)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_handle": None}
@@ -72,15 +74,23 @@ class RangeFile:
     def _opened(self) -> "_Handle":
         if (handle := self._handle) is None:
             handle = _Handle(self.path)
-            if os.fstat(handle.descriptor).st_size != self.size:
-                raise self._changed()
+            self.check_unchanged(os.fstat(handle.descriptor))
             if len(_kept) < _MOST_OPEN:
                 _kept.add(handle)
                 self._handle = handle
         return handle
 
+    def check_unchanged(self, now: os.stat_result) -> None:
+        """`touch` changes a file's time, some mounts its inode, and another host may have a copy. All are fine."""
+        old = self._status
+        replaced = old and now.st_ino != old.st_ino and now.st_mtime_ns != old.st_mtime_ns
+        if now.st_size != self.size or (replaced and platform.node() == self._host):
+            raise self._changed()
+
     def _changed(self) -> DataError:
-        return DataError(f"{self.name} has changed size since the reader was built. Build it anew.", "changed file")
+        return DataError(
+            f"{self.name} was replaced or has changed size since the reader was built. Build it anew.", "changed file"
+        )
 
 
 def gather_from(files: Sequence[RangeFile], which: Indices, starts: Indices, lengths: Indices) -> list[bytes]:

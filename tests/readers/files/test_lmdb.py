@@ -1,10 +1,13 @@
 import os
 import re
+import shutil
+import subprocess
+import sys
 
 import lmdb
 import numpy as np
 import pytest
-from records import rows_of, write_all
+from records import outcome, rows_of, write_all
 
 from feedline.readers import LMDB, ConfigError, DataError, LMDBWriter
 from feedline.registry import reader_main
@@ -45,6 +48,55 @@ def test_two_readers_and_their_workers_share_a_path_and_write_nothing(tmp_path):
     with reader_main(config, "train") as one, reader_main(config, "train") as other:
         assert labels_of(one) == labels_of(other) == labels_of(here) == "abcde"
     assert os.listdir(path) == ["data.mdb"]
+
+
+def test_a_read_only_folder_is_read(tmp_path):
+    # Root ignores permissions, except as nobody in a user namespace.
+    prefix = ["unshare", "--user"] if os.geteuid() == 0 else []
+    if prefix and (not shutil.which("unshare") or subprocess.run([*prefix, "true"], timeout=20).returncode):
+        pytest.skip("root cannot give up its rights here")
+    path = labelled(tmp_path / "a", "abc")
+    source = """
+import os
+from feedline.registry import reader_main
+assert not os.access(".", os.W_OK) and not os.access("data.mdb", os.W_OK)
+for workers in (0, 2):
+    section = {"reader_function": "lmdb", "path": ".", "num_workers": workers}
+    with reader_main({"TrainReader": section}, "train") as rows:
+        print("".join(row["label"] for row in rows))
+"""
+    (path / "data.mdb").chmod(0o444)
+    path.chmod(0o555)
+    try:
+        command = [*prefix, sys.executable, "-c", source]
+        result = subprocess.run(command, cwd=path, capture_output=True, text=True, timeout=60)
+    finally:
+        path.chmod(0o755)
+    assert result.stdout == "abc\nabc\n", result.stderr
+
+
+def test_a_file_may_end_before_its_free_pages(tmp_path):
+    """LMDB never writes a page that one transaction takes and frees."""
+    short = 0
+    for seed in range(10):
+        rng, path = np.random.default_rng(seed), labelled(tmp_path / str(seed), "abc")
+        with lmdb.open(str(path), sync=False) as environment:
+            for count in rng.integers(1, 300, 4):
+                with environment.begin(write=True) as transaction:
+                    for n in range(count):
+                        transaction.put(b"scratch%d" % n, bytes(int(rng.integers(1, 9000))))
+                    for n in range(count):
+                        transaction.delete(b"scratch%d" % n)
+            short += environment.info()["last_pgno"] * environment.stat()["psize"] >= (path / "data.mdb").stat().st_size
+        assert labels_of(LMDB(path)) == "abc"
+    assert short
+
+
+def test_a_glob_passes_over_the_lock_file_and_an_open_database_is_not_called_damaged(tmp_path):
+    with lmdb.open(str(labelled(tmp_path, "abc"))):
+        result = outcome("lmdb", tmp_path)
+    assert "open elsewhere" in str(result) or labels_of(result) == "abc"  # Older versions of the library allow it.
+    assert labels_of(LMDB(tmp_path / "*.mdb")) == "abc"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 from records import FIXTURES, SCHEMA, SMALL_PAGES, as_features, assert_same, outcome, rows_of, stored_rows, write_all
 
-from feedline.readers import ConfigError, DataError, LMDBWriter, MindRecordWriter, ReaderError, TFRecordWriter
+from feedline.readers import (
+    LMDB,
+    ConfigError,
+    DataError,
+    LMDBWriter,
+    MindRecord,
+    MindRecordWriter,
+    ReaderError,
+    TFRecord,
+    TFRecordWriter,
+)
 from support import ROOT, run_python
 
 OCR = {"image": "bytes", "label": "string"}
@@ -50,6 +60,22 @@ def test_existing_data_is_replaced_only_with_overwrite_and_only_at_the_end(kind,
     assert not list(tmp_path.rglob(".*"))
     with pytest.raises(ReaderError, match="closed"):
         writer.write(ROW)
+
+
+@pytest.mark.parametrize(("kind", "reader"), [("tfrecord", TFRecord), ("mindrecord", MindRecord), ("lmdb", LMDB)])
+def test_a_reader_notices_a_new_file_of_the_same_size_and_ignores_touch(kind, reader, tmp_path):
+    rows = [{**ROW, "image": b"long enough"}, ROW]
+    write_all(writer_of(kind, tmp_path / "a"), rows)
+    for path in visible_files(tmp_path):
+        os.utime(path, (1, 1))
+    old = reader(tmp_path / "a")
+    for path in visible_files(tmp_path):
+        path.touch()
+    assert len(list(old)) == 2
+    old.close()
+    write_all(writer_of(kind, tmp_path / "a", overwrite=True), rows[::-1])
+    with pytest.raises(DataError, match="was replaced"):
+        list(old)
 
 
 @each_format
