@@ -21,6 +21,8 @@ from .plain_pickle import load_plain_pickle
 
 _PIXELS = 3 * 32 * 32
 ARCHIVES = (".tar", ".tar.gz", ".tgz")
+#: The real CIFAR-10 has five training files of 10,000 images. Smaller imitations may have fewer.
+_REAL_FILES, _REAL_BYTES = 5, 10_000 * _PIXELS
 _LARGEST_MEMBER = 1 << 30  # The largest real one has 155 MB.
 
 
@@ -123,12 +125,12 @@ def _batches(path: str, wanted: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
     """The name and content of each wanted batch file in a folder or an archive."""
     if os.path.isdir(path):
         inner = [entry.path for entry in os.scandir(path) if entry.is_dir() and entry.name.startswith("cifar")]
-        files = [entry.path for folder in (path, *inner) for entry in os.scandir(folder) if entry.is_file()]
-        for name in _chosen(path, files, wanted):
+        files = [entry for folder in (path, *inner) for entry in os.scandir(folder) if entry.is_file()]
+        for name in _chosen(path, {file.path: file.stat().st_size for file in files}, wanted):
             yield name, read_bytes(name)
     elif shown(path).endswith(ARCHIVES):
         members = _members(path, wanted)
-        for name in _chosen(shown(path), list(members), wanted):
+        for name in _chosen(shown(path), {name: len(data) for name, data in members.items()}, wanted):
             yield f"{shown(path)}/{name}", members.pop(name)
     else:
         yield shown(path), read_bytes(path)
@@ -138,9 +140,9 @@ def _match(pattern: str, name: str) -> re.Match[str] | None:
     return re.fullmatch(pattern.replace("*", r"(\d+)") + r"(?:\.bin)?", os.path.basename(name))
 
 
-def _chosen(place: str, names: list[str], wanted: tuple[str, ...]) -> Iterator[str]:
+def _chosen(place: str, sizes: dict[str, int], wanted: tuple[str, ...]) -> Iterator[str]:
     for pattern in wanted:
-        found = sorted((name for name in names if _match(pattern, name)), key=lambda name: (len(name), name))
+        found = sorted((name for name in sizes if _match(pattern, name)), key=lambda name: (len(name), name))
         if not found:
             raise ConfigError(
                 f"{place} has no {pattern} (or {pattern}.bin). Give the data set's own folder or its .tar.gz."
@@ -149,8 +151,11 @@ def _chosen(place: str, names: list[str], wanted: tuple[str, ...]) -> Iterator[s
         version = os.path.dirname(found[0]), found[0].endswith(".bin")
         found = [name for name in found if (os.path.dirname(name), name.endswith(".bin")) == version]
         numbers = {int(number) for name in found if (match := _match(pattern, name)) for number in match.groups()}
-        if gap := next((n for n in range(1, max(numbers, default=0)) if n not in numbers), None):
-            raise ConfigError(f"{place} lacks {pattern.replace('*', str(gap))}. Download the data set again.")
+        last = max(*numbers, _REAL_FILES * (sizes[found[0]] >= _REAL_BYTES)) if numbers else 0
+        if gap := next((n for n in range(1, last + 1) if n not in numbers), None):
+            raise ConfigError(
+                f"{place} lacks {pattern.replace('*', str(gap))}. Download it again, or name the files to read."
+            )
         yield from found
 
 

@@ -94,6 +94,18 @@ def test_bad_batches_are_explained(name, data, error, message, tmp_path):
         Cifar10(tmp_path)
 
 
+@pytest.mark.parametrize("form", ["folder", "archive"])
+def test_files_of_the_real_size_must_be_five(form, tmp_path):
+    write_cifar10(path := tmp_path / "c", binary=True)
+    os.truncate(path / "data_batch_1.bin", 10_000 * 3073)
+    assert len(Cifar10(path / "data_batch_*")) == 10_006
+    if form == "archive":
+        path = write_tar(tmp_path / "c.tar", [(file.name, file.read_bytes()) for file in path.iterdir()])
+    with pytest.raises(ConfigError, match="lacks data_batch_3"):
+        Cifar10(path)
+    assert len(Cifar10(path, "test")) == 3
+
+
 def test_cifar10_becomes_mindrecord_with_the_right_colours(tmp_path):
     images = write_cifar10(tmp_path / "source")
     Cifar10ToMR(tmp_path / "source", tmp_path / "out/c").transform(["label"])
