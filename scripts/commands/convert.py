@@ -62,6 +62,7 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
         if options.to == "mindrecord":
             first = list(itertools.islice(samples, 32)) if reader.batched else []
             samples, schema = itertools.chain(first, samples), _widened(infer_spec(first) or reader.spec)
+            require(schema, "The reader has no samples, so their fields are unknown. Check its path.")
             shards = 1 if options.shards is None else options.shards
             writer = MindRecordWriter(destination, schema, options.index, shards, options.overwrite)
         elif options.to == "tfrecord":
@@ -103,4 +104,9 @@ def _as_lmdb_row(sample: Sample) -> Sample:
             "Leave out the steps from `decode_image` on.",
         )
         image = cv2.imencode(".png", image[..., ::-1] if image.ndim == 3 else image)[1].tobytes()
+    # As `tfrecord` yields them.
+    if isinstance(label, np.ndarray) and label.size == 1:
+        label = label.item()
+    if isinstance(label, bytes):
+        label = label.decode(errors="surrogateescape")  # The writer refuses what is not UTF-8, and names the row.
     return {"image": image, "label": str(label) if isinstance(label, (int, np.integer)) else label}

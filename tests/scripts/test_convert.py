@@ -59,6 +59,15 @@ def test_decoded_images_and_numbers_are_kept_exactly(tmp_path):
         assert [int(row["label"]) for row in rows] == list(range(10))
 
 
+def test_tfrecord_labels_become_lmdb_text(capsys):
+    write_all(TFRecordWriter("t"), [{"image": b"", "label": label} for label in ("é", 7, b"\xff")])
+    configure(source="tfrecord", path="t")
+    assert convert("-c c.yml --to lmdb out") == 1
+    assert "Row 2" in capsys.readouterr().err
+    assert convert("-c c.yml --to lmdb out -o TrainReader.num_samples=2") == 0
+    assert [row["label"] for row in rows_of("lmdb", "out")] == ["é", "7"]
+
+
 def test_a_length_that_changes_late_fits_and_the_options_apply():
     lengths = [3] * 40 + [5]
     write_all(TFRecordWriter("ids"), [{"ids": np.arange(n)} for n in lengths])
@@ -98,6 +107,7 @@ def test_cifar(kind, write, label, tmp_path):
         ([], "-c c.yml --to lmdb labels.txt", "is a file, and a folder is needed"),
         ([], "-c c.yml --to tfrecord .", "is a folder"),
         ([], "-c c.yml --to mindrecord out --index image", "'image' is a blob"),
+        ([], "-c c.yml --to mindrecord out -o TrainReader.reader_function=tfrecord TrainReader.path=e", "no samples"),
         (["repeat"], "-c c.yml --to lmdb out", "never ends"),
         ([{"rename": {"columns": {"label": "text"}}}], "-c c.yml --to lmdb out", "the samples have ['image', 'text']"),
         (["decode_image", "normalize"], "-c c.yml --to lmdb out", "this one is float32"),
@@ -105,6 +115,7 @@ def test_cifar(kind, write, label, tmp_path):
 )
 def test_mistakes_are_explained_and_write_nothing(steps, line, message, capsys):
     configure(*steps)
+    write_all(TFRecordWriter("e"), [])
     before = sorted(os.listdir())
     assert convert(line) == 1
     assert message in capsys.readouterr().err
