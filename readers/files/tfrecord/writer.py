@@ -77,6 +77,10 @@ def _flat(name: str, value: Any) -> Values:
         return [item.encode() if isinstance(item, str) else bytes(item) for item in np.array(value, object).flat]
     if field.dtype.kind not in "biuf" or field.lod_level:
         raise DataError(f"field '{name}' is {field}, and TFRecord holds numbers, text, bytes and lists of them.")
-    if isinstance(value, (list, tuple)) and not value:
-        return []
+    if isinstance(value, (list, tuple)):
+        if not value:
+            return []
+        if field.dtype.kind == "f" and all(isinstance(number, (int, np.integer)) for number in value):
+            # NumPy makes floats of int64 and uint64 numbers together.
+            return np.concatenate([narrowed(name, np.ravel(number), np.int64) for number in value])
     return narrowed(name, np.ravel(value), np.float32 if field.dtype.kind == "f" else np.int64)

@@ -195,7 +195,7 @@ def test_no_value_is_changed_to_fit(change, writer, tmp_path):
         write_all(writer(tmp_path / "a", SCHEMA), [{**stored_rows()[1], **change}])
 
 
-@pytest.mark.parametrize("value", [None, {}, 2**63, 2**70, 1e300, 1j, [1, "a"]], ids=repr)
+@pytest.mark.parametrize("value", [None, {}, 2**63, [1, 2**63], 2**70, 1e300, 1j, [1, "a"]], ids=repr)
 def test_tfrecord_without_a_schema_refuses_what_it_cannot_hold(value, tmp_path):
     with pytest.raises(DataError, match="field 'x'"):
         write_all(TFRecordWriter(tmp_path / "a"), [{"x": value}])
@@ -209,15 +209,18 @@ def test_no_rows_make_an_empty_data_set(kind, tmp_path):
 
 def test_the_stored_samples_are_still_read():
     rows = stored_rows()
-    assert_same(rows_of("tfrecord", WRITTEN / "rows.tfrecord"), list(map(as_features, rows)))
+    for suffix in ("", ".gz", ".zz"):
+        assert_same(rows_of("tfrecord", WRITTEN / f"rows.tfrecord{suffix}"), list(map(as_features, rows)))
     assert_same(rows_of("mindrecord", WRITTEN / "rows.mindrecord"), rows)
+    assert_same(rows_of("mindrecord", WRITTEN / "set.mindrecord0"), rows[::2] + rows[1::2])
     assert_same(rows_of("lmdb", WRITTEN / "lmdb"), [{"image": row["data"], "label": row["text"]} for row in rows])
 
 
 def test_the_writers_still_write_the_stored_samples(tmp_path):
     write_all(TFRecordWriter(tmp_path / "rows.tfrecord", SCHEMA), stored_rows())
     write_all(MindRecordWriter(tmp_path / "rows.mindrecord", SCHEMA, **SMALL_PAGES), stored_rows())
-    for name in ("rows.tfrecord", "rows.mindrecord"):
+    write_all(MindRecordWriter(tmp_path / "set.mindrecord", SCHEMA, num_shards=2, **SMALL_PAGES), stored_rows())
+    for name in ("rows.tfrecord", "rows.mindrecord", "set.mindrecord0", "set.mindrecord1"):
         assert (tmp_path / name).read_bytes() == (WRITTEN / name).read_bytes()
     dumps = []
     for folder in (tmp_path, WRITTEN):
