@@ -5,7 +5,7 @@ import pytest
 
 from feedline.readers import ConfigError, StateError
 from feedline.registry import reader_main
-from support import numbers, read, streamed_numbers, values
+from support import needs, numbers, read, run_python, streamed_numbers, values
 
 both_sources = pytest.mark.parametrize("source", [numbers, streamed_numbers])
 
@@ -48,6 +48,30 @@ def test_launchers_variables(variables, monkeypatch, caplog):
     assert not caplog.messages
     read(numbers(6))
     assert "All 3 ranks will train on the same samples" in caplog.text
+
+
+def test_a_process_in_a_slurm_job_that_srun_did_not_start_is_warned(monkeypatch, caplog):
+    for name, value in {"JOB_ID": "7", "STEP_ID": "0", "PROCID": "0", "NTASKS": "2"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    read(numbers(6, "shard"))
+    assert not caplog.messages
+    monkeypatch.delenv("SLURM_STEP_ID")
+    read(numbers(6, "shard"))
+    assert "srun did not start it" in caplog.text
+
+
+@needs("torch")
+def test_a_process_group_gives_the_rank_without_any_variable():
+    code = """
+import torch.distributed as dist
+from torch.testing._internal.distributed.fake_pg import FakeStore
+from feedline.readers import Memory, Shard
+
+dist.init_process_group("fake", store=FakeStore(), rank=1, world_size=3)
+print([int(sample["x"]) for sample in Shard(Memory({"x": list(range(6))}))])
+"""
+    result = run_python("-c", code)
+    assert result.stdout == "[1, 4]\n", result.stderr
 
 
 def refuse_most_even_numbers(sample):
