@@ -1,7 +1,7 @@
 """Trains a small CRNN with CTC on a config's readers, and resumes from its checkpoint. Copy it as a template.
 
-python scripts/train.py -c feedline-demo/demo.yml
-torchrun --standalone --nproc-per-node 2 scripts/train.py -c feedline-demo/demo.yml
+python -m feedline.scripts.train -c feedline-demo/demo.yml
+torchrun --standalone --nproc-per-node 2 -m feedline.scripts.train -c feedline-demo/demo.yml
 """
 
 import argparse
@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from feedline.readers import ConfigError, EncodeText, ReaderError, TextCodec
+from feedline.readers import ConfigError, EncodeText, ReaderError, Shard, TextCodec
 from feedline.readers.pytorch import TorchLoader
 from feedline.registry import load_config, reader_main
 
@@ -60,21 +60,31 @@ def from_all_ranks(value: Any) -> list[Any]:
 
 
 @torch.no_grad()  # type: ignore[misc,untyped-decorator]
-def recognise(model: CRNN, loader: TorchLoader, codec: TextCodec, field: str) -> list[tuple[Any, str]]:
-    """Each sample's `field` and predicted text, from all ranks. They may have unequal numbers of batches."""
+def recognise(model: CRNN, loader: TorchLoader, codec: TextCodec) -> list[tuple[dict[str, Any], str]]:
+    """Each sample's label or path and its predicted text, from all ranks. They may have unequal numbers of batches."""
     model.eval()
     results = []
     for batch in loader:
-        values = batch[field].tolist() if torch.is_tensor(batch[field]) else batch[field]
+        known = {name: batch[name] for name in ("label", "label_length", "path") if name in batch}
+        known = {name: column.tolist() if torch.is_tensor(column) else column for name, column in known.items()}
         for row, frames in enumerate(model(batch["image"]).argmax(-1).T.tolist()):
             if "valid" not in batch or batch["valid"][row]:  # As from `shard: {mask: valid}`.
-                results.append((values[row], codec.decode(frames, merge_repeats=True)))
+                sample = {name: column[row] for name, column in known.items()}
+                results.append((sample, codec.decode(frames, merge_repeats=True)))
     model.train()
     return [result for part in from_all_ranks(results) for result in part]
 
 
+def encoder_of(loader: TorchLoader) -> EncodeText | None:
+    return next((step for step in loader.reader.reader.walk() if isinstance(step, EncodeText)), None)
+
+
 def evaluate(model: CRNN, loader: TorchLoader, codec: TextCodec) -> str:
-    right = [codec.decode(label) == text for label, text in recognise(model, loader, codec, "label")]
+    encoder = encoder_of(loader)  # Its alphabet and padding may differ from the model's.
+    right = [
+        text == (encoder.decode(sample["label"], sample["label_length"]) if encoder else sample["label"])
+        for sample, text in recognise(model, loader, codec)
+    ]
     return f"word accuracy {sum(right) / max(1, len(right)):.1%} ({sum(right)} of {len(right)})"
 
 
@@ -113,15 +123,24 @@ def read_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def open_loader(config: dict[str, Any], mode: str) -> TorchLoader:
-    on_gpu = DEVICE.type == "cuda"
-    return TorchLoader(reader_main(config, mode), DEVICE, pin_memory=on_gpu, prefetch=int(on_gpu))
+    reader, on_gpu = reader_main(config, mode), DEVICE.type == "cuda"
+    for step in reader.reader.walk():
+        if isinstance(step, Shard) and step.num_shards > WORLD_SIZE:  # As under srun, which sets no WORLD_SIZE.
+            raise ConfigError(
+                f"`shard` makes {step.num_shards} shards, but this training has {WORLD_SIZE} rank(s). "
+                "Start it with torchrun, or set RANK=0 and WORLD_SIZE=1 to train alone."
+            )
+    if mode == "test" and "path" not in reader.spec:
+        raise ConfigError("Predictions are listed by `path`, which TestReader lacks. A label_list needs with_path.")
+    return TorchLoader(reader, DEVICE, pin_memory=on_gpu, prefetch=int(on_gpu))
 
 
 def train(config: dict[str, Any]) -> None:
     settings, start = read_settings(config), time.monotonic()
     output = Path(str(settings["output"]))
+    test_loader = open_loader(config, "test") if config.get("TestReader") else None  # A mistake shows before training.
     with open_loader(config, "train") as loader, open_loader(config, "eval") as eval_loader:
-        codec = next((step.codec for step in loader.reader.reader.walk() if isinstance(step, EncodeText)), None)
+        codec = encoder.codec if (encoder := encoder_of(loader)) else None
         shape = loader.reader.spec["image"].shape if "image" in loader.reader.spec else ()
         if codec is None or codec.blank is None or len(shape) != 4 or shape[1] is None or shape[2] is None:
             raise ConfigError(
@@ -157,9 +176,10 @@ def train(config: dict[str, Any]) -> None:
                 say(f"{name}  {evaluate(model, eval_loader, codec)}")
         say(f"final  {evaluate(model, eval_loader, codec)}")
 
-    if config.get("TestReader"):
-        with open_loader(config, "test") as test_loader:
-            predictions = dict(recognise(model, test_loader, codec, "path"))  # Unsharded, every rank reads them all.
+    if test_loader is not None:
+        with test_loader:
+            # Unsharded, every rank reads them all.
+            predictions = {sample["path"]: text for sample, text in recognise(model, test_loader, codec)}
         if RANK == 0:
             lines = [f"{path}\t{text}\n" for path, text in sorted(predictions.items())]
             (output / "predictions.txt").write_text("".join(lines), encoding="utf-8")

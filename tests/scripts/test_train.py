@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
-from support import ROOT, needs, run_feedline, run_python
+from feedline.readers import TextCodec
+from feedline.registry import reader_main
+from support import ROOT, config_of, needs, run_feedline, run_python
 
 pytestmark = needs("torch")
 
@@ -95,10 +97,33 @@ def test_a_checkpoint_that_would_run_code_is_refused(demo, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-def test_a_misspelt_setting_is_an_error(demo, tmp_path):
-    result = run_python(TRAIN, *options(demo, tmp_path, "Trainer.epoch=1"), env=environment())
-    assert "Trainer has no option 'epoch'" in result.stderr
+@pytest.mark.parametrize(
+    ("overrides", "variables", "message"),
+    [
+        (["Trainer.epoch=1"], {}, "Trainer has no option 'epoch'"),
+        ([], {"SLURM_PROCID": "0", "SLURM_NTASKS": "4"}, "makes 4 shards, but this training has 1"),
+        (["TestReader.reader_function=label_list", "TestReader.path=eval.txt"], {}, "needs with_path"),
+    ],
+)
+def test_a_mistake_is_an_error_before_training(demo, tmp_path, overrides, variables, message):
+    arguments = options(demo, tmp_path, *overrides)
+    result = run_python("-m", "feedline.scripts.train", *arguments, env=environment() | variables, cwd=demo)
+    assert message in result.stderr
     assert "Traceback" not in result.stderr
+    assert not result.stdout
+
+
+@pytest.mark.parametrize("encoding", [[], [{"encode_text": {"alphabet": "digits", "max_length": 3, "pad_value": 0}}]])
+def test_accuracy_does_not_depend_on_how_eval_encodes_its_labels(encoding):
+    import torch
+
+    from feedline.scripts import train
+
+    codec = TextCodec("abc7")
+    frames = torch.eye(codec.num_classes)[torch.tensor([[codec.encode("7")[0]]] * 2)]  # Both images read as "7".
+    config = config_of("memory", *encoding, {"batch": 1}, data={"image": frames.numpy(), "label": ["7", "5"]})
+    loader = train.TorchLoader(reader_main(config, "train"))
+    assert "(1 of 2)" in train.evaluate(torch.nn.Identity(), loader, codec)
 
 
 def test_torchrun_finishes_epochs_with_a_corrupt_image_and_counts_each_sample_once(demo, tmp_path):
