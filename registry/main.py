@@ -7,6 +7,7 @@ from typing import Any
 from ..readers import ConfigError, ReaderBase, ReaderHolder, Shard
 from ..readers.errors import log, require_choice, suggest
 from ..readers.files.locations import PathName
+from ..readers.files.record_files import RecordFiles
 from ..readers.randomness import Epoch
 from ..readers.ranks import rank_and_world_size
 from .build import build
@@ -22,6 +23,7 @@ def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder
     """Build the reader of a config's TrainReader, EvalReader or TestReader section. `config` is left unchanged."""
     loaded, name = open_section(config, mode)
     reader = build(loaded, plan_section(loaded, (name,), loaded[name], mode))
+    _warn_about_double_split(reader)
     if mode == "train":
         _warn_about_ranks(reader)
     return hold(
@@ -57,6 +59,19 @@ def hold(
             with config.at((section, "seed")):
                 return holder(reader, seed)
     return holder(reader)
+
+
+def _warn_about_double_split(reader: ReaderBase) -> None:
+    for shard in reader.walk():
+        if isinstance(shard, Shard) and shard.num_shards > 1:
+            for source in shard.walk():
+                if isinstance(source, RecordFiles) and source.num_shards == shard.num_shards:
+                    log.warning(
+                        "%s's shard_by and the `shard` step both split the data %d ways, so some of it is never read. "
+                        "Remove one of them.",
+                        source.step_name,
+                        shard.num_shards,
+                    )
 
 
 def _warn_about_ranks(reader: ReaderBase) -> None:

@@ -13,3 +13,6 @@ def test_a_reader_that_shards_itself_draws_no_warning(tmp_path, monkeypatch, cap
     monkeypatch.setenv("RANK", "1")
     assert len(read(config_of("tfrecord", path=tmp_path / "rows.tfrecord", shard_by=shard_by))) == count
     assert ("will train on the same samples" in caplog.text) == (shard_by is None)
+    assert "never read" not in caplog.text
+    read(config_of("tfrecord", "shard", path=tmp_path / "rows.tfrecord", shard_by=shard_by))
+    assert ("both split the data 2 ways" in caplog.text) == (shard_by is not None)
