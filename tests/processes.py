@@ -22,8 +22,10 @@ def alive(pid):
 
 
 def children():
-    tasks = Path("/proc/self/task").iterdir()
-    return {int(pid) for task in tasks for pid in (task / "children").read_text().split()}
+    while True:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # A thread has ended since the listing.
+            tasks = Path("/proc/self/task").iterdir()
+            return {int(pid) for task in tasks for pid in (task / "children").read_text().split()}
 
 
 def eventually(condition, seconds):
