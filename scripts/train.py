@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported after the group is made, it would keep that alive, and exit could abort.
 from torch import nn
 
 from feedline.readers import ConfigError, EncodeText, ReaderError, Shard, TextCodec

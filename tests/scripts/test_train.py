@@ -25,6 +25,14 @@ port = listener.getsockname()[1]
 store = TCPStore("127.0.0.1", port, is_master=True, multi_tenant=True, master_listen_fd=listener.detach())
 run.main(["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1", *sys.argv[1:]])
 """
+# A thread of gloo's that is still there when Python exits may abort the process.
+TRAIN_AND_LIST_THREADS = """
+from pathlib import Path
+from feedline.scripts import train
+
+train.main()
+print("threads", [path.read_text() for path in Path("/proc/self/task").glob("*/comm")])
+"""
 
 
 def environment():
@@ -135,17 +143,20 @@ def test_torchrun_finishes_epochs_with_a_corrupt_image_and_counts_each_sample_on
     small = [f"{section}.path={tmp_path / '17.txt'}" for section in ("TrainReader", "EvalReader")]
     small += ["Global.batch_size=3", "TrainReader.num_workers=1", "EvalReader.num_workers=1"]
 
-    def torchrun(*overrides):
-        return launch("-c", TORCHRUN, "--nproc-per-node=2", TRAIN, *options(demo, tmp_path, *small, *overrides))
+    def torchrun(script, *overrides):
+        return launch("-c", TORCHRUN, "--nproc-per-node=2", script, *options(demo, tmp_path, *small, *overrides))
 
-    first = torchrun("EvalReader.decorators.batch.batch_size=4")
+    first = torchrun(TRAIN, "EvalReader.decorators.batch.batch_size=4")
     assert list(losses(first.stdout)) == [1, 2, 3, 4, 5, 6]
     assert re.findall(r"word accuracy .* of (\d+)\)", first.stdout) == ["16", "16"]
     assert "corrupt.jpg" in first.stderr or "17.txt:6" in first.stderr
     assert "wrote 32 predictions" in first.stdout
 
     # Resumed for a third epoch. Eval now pads the shorter shard, and the mask keeps the padding out of the count.
-    second = torchrun("Trainer.epochs=3", "EvalReader.decorators.shard.mask=valid")
+    (tmp_path / "listing.py").write_text(TRAIN_AND_LIST_THREADS)
+    second = torchrun(tmp_path / "listing.py", "Trainer.epochs=3", "EvalReader.decorators.shard.mask=valid")
+    assert second.stdout.count("threads") == 2
+    assert "gloo" not in second.stdout
     assert list(losses(second.stdout)) == [7, 8, 9]
     assert re.findall(r"word accuracy .* of (\d+)\)", second.stdout) == ["16"]
 
