@@ -8,6 +8,7 @@ from typing import Any
 from . import state
 from .base import ReaderBase, known_length
 from .chunk import Sample
+from .decorators.shard import Shard
 from .errors import DataError, ReaderError, log, require, require_count
 from .randomness import Epoch
 from .run import Run, Watch
@@ -183,7 +184,9 @@ def _rows_of(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, S
     whole = not start and not epoch.shard_offset
     run.tally.finish(epoch.number, whole)
     if whole and not cursor:
-        if reader.row_count(epoch) != 0:
+        # With uneven shards one rank may have nothing while the others have, and must not leave them waiting.
+        uneven = any(isinstance(s, Shard) and s.num_shards > 1 and s.remainder == "keep" for s in reader.walk())
+        if reader.row_count(epoch) != 0 and not uneven:
             raise DataError(
                 f"Epoch {epoch.number} has no batches: the source is empty, every sample was dropped, or too few "
                 f"are left for one batch with drop_last.{run.tally.by_reason()}",

@@ -115,7 +115,10 @@ class Job:
         return Job(self.place, self.task, self.epoch, [], self.report, self._room)
 
     def branch(self, number: int) -> "Job":
-        return Job(self.place, self.task, self.epoch.branch(number), self.failures, self.report, self._room)
+        return self.at(self.epoch.branch(number))
+
+    def at(self, epoch: Epoch) -> "Job":
+        return Job(self.place, self.task, epoch, self.failures, self.report, self._room)
 
     def first_failure(self) -> Failure | None:
         return min(self.failures, key=lambda failure: failure.position, default=None)

@@ -68,8 +68,8 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
             raise StateError(
                 f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "
                 f"{shard.shard_id} of {shard.num_shards}. In this chain each rank has a place of its own, because "
-                "samples are dropped, repeated or reordered after `shard`. Give each rank the state that it saved, "
-                "or use one from the end of an epoch."
+                "samples are dropped, or are repeated or reordered after `shard`. Give each rank the state that it "
+                "saved, or use one from the end of an epoch."
             )
         return Epoch(seed, number, shard_offset=int(saved["used"])), 0
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -81,6 +81,8 @@ def _shard_of(reader: ReaderBase) -> Shard | None:
 
 
 def _samples_used(reader: ReaderBase, shard: Shard, epoch: Epoch, cursor: int) -> int | None:
+    if cursor and shard.lossy:  # Samples are dropped before it, but from each rank's tickets.
+        return None
     while cursor and reader is not shard:
         inner = None if reader.lossy else reader.source_cursor(cursor)
         if inner is None or not isinstance(reader, DecoratedReader):

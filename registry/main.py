@@ -79,6 +79,12 @@ def _warn_about_ranks(reader: ReaderBase) -> None:
     splits_itself = any(isinstance(step, Lanes) or getattr(step, "shard_by", None) for step in reader.walk())
     if not shards and not splits_itself and (ranks := rank_and_world_size()[1]) > 1:
         log.warning("All %d ranks will train on the same samples. Add a `shard` step after `shuffle`.", ranks)
+    by_files = any(isinstance(s, RecordFiles) and s.shard_by == "files" and s.num_shards > 1 for s in reader.walk())
+    if by_files and not any(step.endless for step in reader.walk()):
+        log.warning(
+            "With shard_by: files the ranks may get unequal numbers of batches, and training would hang. "
+            "Use shard_by: rows, or fix the number of steps: `repeat` before `batch`, and `take` after it."
+        )
     sharded = any(shard.num_shards > 1 for shard in shards)
     if sharded and reader.row_count(Epoch()) is None and any(step.lossy for step in reader.walk()):
         log.warning(

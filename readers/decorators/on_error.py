@@ -62,6 +62,8 @@ class OnError(DecoratedReader):
     def _refilled(self, good: Chunk, tickets: Chunk, failures: list[Failure], job: Job) -> Chunk:
         parts, first = [good], {failure.position: failure for failure in failures}
         reasons: dict[int, Counter[str]] = {position: Counter() for position in first}
+        # From the whole shard: what is left of an epoch that was resumed on other ranks may be all bad.
+        job = job.at(replace(job.epoch, shard_offset=0))
         for attempt in range(_REDRAWS):
             failed = tickets.take(np.isin(tickets.positions, [failure.position for failure in failures]))
             keys = scramble(failed.indices, derive(job.epoch.key(self.salt), attempt)) ^ failed.keys

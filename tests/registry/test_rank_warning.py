@@ -16,3 +16,12 @@ def test_a_reader_that_shards_itself_draws_no_warning(tmp_path, monkeypatch, cap
     assert "never read" not in caplog.text
     read(config_of("tfrecord", "shard", path=tmp_path / "rows.tfrecord", shard_by=shard_by))
     assert ("both split the data 2 ways" in caplog.text) == (shard_by is not None)
+
+
+def test_shards_of_whole_files_draw_a_warning(tmp_path, caplog):
+    for count in (1, 3):
+        with TFRecordWriter(tmp_path / f"{count}.tfrecord") as writer:
+            for x in range(count):
+                writer.write({"x": x})
+    read(config_of("tfrecord", path=f"{tmp_path}/*.tfrecord", shard_by="files", num_shards=2, shard_id=0))
+    assert "unequal numbers of batches" in caplog.text

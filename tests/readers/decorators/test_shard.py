@@ -141,3 +141,31 @@ def test_a_place_that_only_one_rank_knows_is_refused_elsewhere(caplog):
     reader.read_next()
     with pytest.raises(StateError, match="shard 0 of 2, and this is shard 1 of 2"):
         opened(1, 2).load_state_dict(reader.state_dict())
+
+
+def test_a_filter_before_shard_gives_each_rank_a_place_of_its_own():
+    def opened(rank, world_size):
+        thirds = {"filter": lambda sample: sample["x"] % 3}
+        return reader_main(numbers(40, thirds, shard(rank, world_size), {"batch": 4}), "train")
+
+    reader = opened(0, 2)
+    reader.read_next()
+    with pytest.raises(StateError, match="a place of its own"):
+        opened(0, 3).load_state_dict(reader.state_dict())
+
+
+def test_a_bad_sample_is_replaced_when_it_is_all_that_is_left_of_a_resumed_epoch():
+    def opened(world_size):
+        steps = shard(0, world_size), {"map": lambda sample: {"x": 16 // (16 - int(sample["x"]))}}, {"batch": 4}
+        return reader_main(numbers(17, *steps, on_error="replace", max_bad_share=1), "train")
+
+    old, new = opened(2), opened(3)
+    old.read_next(), old.read_next()
+    new.load_state_dict(old.state_dict())
+    assert list(map(len, values(new))) == [1]
+
+
+@both_sources
+def test_in_eval_a_rank_may_have_no_samples(source):
+    section = source(2, shard(2, 3), {"batch": 4}, on_error="skip")["TrainReader"]
+    assert read({"EvalReader": section}, "eval") == []
