@@ -3,6 +3,7 @@
 A loader is a function of (workload, folder). It returns another, which yields each batch's main array for one epoch.
 """
 
+import math
 import random
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -120,7 +121,7 @@ def dali(workload: str, folder: Path) -> Epoch:
     return epoch
 
 
-def tfdata(workload: str, folder: Path) -> Epoch:
+def _tf_dataset(workload: str, folder: Path) -> Any:
     import tensorflow as tf
 
     size, auto = BATCH_SIZE[workload], tf.data.AUTOTUNE
@@ -163,5 +164,15 @@ def tfdata(workload: str, folder: Path) -> Epoch:
         prepare = {"ocr": ocr, "photo": photo, "cifar": cifar}[workload]
         dataset = tf.data.Dataset.from_tensor_slices((np.array(inputs), targets)).shuffle(len(targets))
         dataset = dataset.map(lambda image, target: (prepare(image), target), auto).batch(size)
-    dataset = dataset.prefetch(2)
+    return dataset
+
+
+def tfdata(workload: str, folder: Path) -> Epoch:
+    dataset = _tf_dataset(workload, folder).prefetch(2)
     return lambda: (batch[0] for batch in dataset)
+
+
+def tfdata_endless(workload: str, folder: Path) -> Epoch:
+    """One iterator for all epochs. With a new one for each, epoch times cluster at 0.64 s, 1.28 s, 2.56 s and so on."""
+    batches = iter(_tf_dataset(workload, folder).repeat().prefetch(2))
+    return lambda: (next(batches)[0] for _ in range(math.ceil(SAMPLES[workload] / BATCH_SIZE[workload])))

@@ -35,6 +35,7 @@ LOADERS = (
     Loader("DALI (CPU)", "peers.dali", "nvidia.dali", tuple(SAMPLES)),
     Loader("SPDL", "peers.spdl", "spdl", IMAGES),
     Loader("tf.data", "peers.tfdata", "tensorflow", tuple(SAMPLES)),
+    Loader("tf.data, one iterator", "peers.tfdata_endless", "tensorflow", ("tokens",)),
     Loader("PyTorch DataLoader", "peers.pytorch", "torch", IMAGES),
     Loader("multiprocess_reader", "peers.paddle", "paddle", ("ocr",)),
 )
@@ -48,7 +49,7 @@ TARGETS = (
     ("photo", "feedline, cached", "DALI (CPU)", 5),
     ("cifar", "feedline", "DALI (CPU)", 3),
     ("cifar", "feedline, custom reader and map", "PyTorch DataLoader", 1.2),
-    ("tokens", "feedline", "tf.data", 1.5),
+    ("tokens", "feedline", "tf.data, one iterator", 1.5),
 )
 
 Results = dict[str, dict[str, list[dict[str, float]]]]
