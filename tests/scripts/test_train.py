@@ -27,11 +27,18 @@ run.main(["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.
 """
 # A thread of gloo's that is still there when Python exits may abort the process.
 TRAIN_AND_LIST_THREADS = """
+import contextlib, time
 from pathlib import Path
 from feedline.scripts import train
 
 train.main()
-print("threads", [path.read_text() for path in Path("/proc/self/task").glob("*/comm")])
+for _ in range(100):  # A thread that has been joined stays listed for a moment.
+    with contextlib.suppress(OSError):
+        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        if "gloo" not in str(names):
+            break
+    time.sleep(0.05)
+print("threads", names)
 """
 
 
