@@ -58,10 +58,13 @@ def test_chaos_fifty_kills(caplog, on_error):
     rng, before, killed = random.Random(0), children(), set()
 
     def kill_at_random():
+        struck_epochs = []
         while len(killed) < 50 and not stop.wait(rng.uniform(0, 0.04)):
             # Only this reader's workers: the children that are new since it was built.
             victims = sorted(pid for pid in children() - before - killed if alive(pid))
-            if victims:
+            # A task lives for two epochs at most, so on a slow machine too it stays below the twelve deaths allowed.
+            if victims and struck_epochs.count(len(epochs)) < 5:
+                struck_epochs.append(len(epochs))
                 killed.add(victim := rng.choice(victims))
                 os.kill(victim, signal.SIGKILL)
 
