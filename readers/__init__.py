@@ -7,7 +7,6 @@ from .decorators.stream import StreamDecorator
 from .errors import ConfigError, DataError, ReaderError, StateError, WorkerError
 from .file_reader import FileReader
 from .files import *  # noqa: F403
-from .files.torch_dataset import TorchDataset
 from .holder import ReaderHolder
 from .profiling import Profiler
 from .spec import Field
@@ -30,7 +29,6 @@ __all__ = [
     "ReaderHolder",
     "StateError",
     "StreamDecorator",
-    "TorchDataset",
     "Transform",
     "WorkerError",
 ]
