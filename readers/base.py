@@ -40,15 +40,21 @@ class ReaderBase:
     #: For an endless repeat: the number of tickets in one pass.
     pass_rows = 0
 
-    uid: int
-    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    #: For a built-in step: the options that may name files, which a state lets move. See `state.py`.
+    _step_path_options: tuple[str, ...] = ()
+    #: Whether the step makes its own rows of the source's, so that only reading tells how many.
+    regroups_rows = False
+
+    # Named so that no attribute of a user's subclass is likely to meet them.
+    _step_uid: int
+    _step_arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _passes = 0
 
     def __new__(cls: type[ReaderT], *args: Any, **kwargs: Any) -> ReaderT:
         # Done here so that subclasses need not call super().__init__().
         reader = super().__new__(cls)
-        reader.uid = next(_uids) % (1 << UID_BITS)
-        reader.arguments = args, kwargs
+        reader._step_uid = next(_uids) % (1 << UID_BITS)
+        reader._step_arguments = args, kwargs
         return reader
 
     # What a reader is
@@ -155,7 +161,7 @@ class ReaderBase:
         yield self
 
     def by_uid(self) -> dict[int, "ReaderBase"]:
-        return {step.uid: step for step in self.walk()}
+        return {step._step_uid: step for step in self.walk()}
 
     def probe(self) -> list[Sample]:
         """A few good rows from the start, read in this process and outside of any pass."""

@@ -2,9 +2,10 @@
 
 import difflib
 import logging
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 log = logging.getLogger("feedline")
+_warned: set[Hashable] = set()
 
 
 class ReaderError(Exception):
@@ -33,6 +34,13 @@ class StateError(ReaderError):
 
 class UnknownLengthError(ReaderError, TypeError):
     """`len()` has no answer. As a TypeError it lets `list()` and progress bars carry on without one."""
+
+
+def warn_once(subject: Hashable, message: str) -> None:
+    """Log a warning about a step or a file, unless this process has done so before."""
+    if subject not in _warned:
+        _warned.add(subject)
+        log.warning("%s", message)
 
 
 def require(condition: object, message: str) -> None:

@@ -10,6 +10,7 @@ from .base import UID_BITS, ReaderBase
 from .chunk import Chunk, Column, Sample, numbered
 from .errors import ConfigError, require
 from .job import NO_ORIGIN, Job
+from .overrides import stands_in_for
 from .randomness import Epoch, Indices, scramble
 from .run import Run
 from .seeding import OwnGlobals, takes
@@ -42,7 +43,7 @@ class FileReader(ReaderBase):
         raise ConfigError(f"{type(self).__name__} has __len__, so it needs a method read(self, index).")
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
-        """An optional fast path that equals `read` for each index. None, or any exception, falls back to `read`."""
+        """An optional fast path that equals `read` for each index. It declines with None, and may raise on bad data."""
         return None
 
     def records(self) -> Iterator[Any]:
@@ -85,7 +86,7 @@ class FileReader(ReaderBase):
 
     def origin_codes(self, indices: Indices) -> Indices:
         """This reader and an index in one number, which travels with each row."""
-        return indices + (self.uid << _INDEX_BITS)
+        return indices + (self._step_uid << _INDEX_BITS)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
@@ -126,9 +127,10 @@ class FileReader(ReaderBase):
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if self.indexed:
             chunk = self._stamped(tickets, job.epoch)
-            columns = None if self._checked else job.at_once(self, lambda: self.read_columns(tickets.indices, job))
-            if columns is not None:
-                return chunk.with_columns(columns)
+            if not self._checked and stands_in_for(self, "read_columns", "read"):
+                columns = job.at_once(self, lambda: self.read_columns(tickets.indices, job))
+                if columns is not None:
+                    return chunk.with_columns(columns)
             make: Any = self.read
             inputs = tickets.indices.tolist()
         else:

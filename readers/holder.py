@@ -1,6 +1,7 @@
 """What a training loop holds: a reader, and its place in the epochs."""
 
 import itertools
+import numbers
 import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
@@ -9,7 +10,8 @@ from . import state
 from .base import ReaderBase, known_length
 from .chunk import Sample
 from .decorators.shard import Shard
-from .errors import DataError, ReaderError, log, require, require_count
+from .errors import DataError, ReaderError, log, require, require_count, warn_once
+from .overrides import hidden_methods_named
 from .randomness import Epoch
 from .run import Run, Watch
 from .spec import Spec
@@ -101,7 +103,8 @@ class ReaderHolder:
         """Stop the workers and release files. Batches stay valid, and reading again starts new workers."""
         self._stop_reading()
         self._pass = object()
-        self.reader.close()
+        with hidden_methods_named(self.reader):
+            self.reader.close()
 
     def __enter__(self) -> "ReaderHolder":
         return self
@@ -120,7 +123,8 @@ class ReaderHolder:
 
     @property
     def spec(self) -> Spec:
-        return self.reader.spec
+        with hidden_methods_named(self.reader):
+            return self.reader.spec
 
     @property
     def epoch(self) -> int:
@@ -169,18 +173,21 @@ class ReaderHolder:
 
     def _described(self) -> list[dict[str, Any]]:
         if self._chain is None:
-            self._chain = state.describe_chain(self.reader)
+            with hidden_methods_named(self.reader):
+                self._chain = state.describe_chain(self.reader)
         return self._chain
 
 
 def _rows_of(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, Sample], None, None]:
     """Each row with the cursor after it. As a method it would keep a forgotten holder, and its workers, alive."""
     epoch, cursor = run.epoch, start
-    reader.reinit()
-    for chunk in run.results(reader, start):
-        for row, position in enumerate(chunk.positions.tolist()):
-            cursor = position + 1
-            yield cursor, chunk.sample(row)
+    with hidden_methods_named(reader):
+        _warn_of_equal_draws(reader)
+        reader.reinit()
+        for chunk in run.results(reader, start):
+            for row, position in enumerate(chunk.positions.tolist()):
+                cursor = position + 1
+                yield cursor, chunk.sample(row)
     whole = not start and not epoch.shard_offset
     run.tally.finish(epoch.number, whole)
     if whole and not cursor:
@@ -193,6 +200,19 @@ def _rows_of(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, S
                 "empty epoch",
             )
         log.warning("Epoch %d is empty: the reader has no samples.", epoch.number)
+
+
+def _warn_of_equal_draws(reader: ReaderBase) -> None:
+    """Saved states rely on the draws, so they stay as they are."""
+    for step in reader.walk():
+        # A user's own `salt` may be a fraction, of which only the whole part enters the draws.
+        salts = [int(s.salt) for s in step.walk() if s.random and isinstance(s.salt, numbers.Real)]
+        if step.random and len(salts) > 1 and salts[-1] in salts[:-1]:
+            warn_once(
+                ("equal draws", step._step_uid),
+                f"{type(step).__name__} draws the same random numbers as a step before it. Give their classes "
+                "different names, and keep no attribute of your own under the name `salt`.",
+            )
 
 
 def _resumed(

@@ -130,7 +130,7 @@ class Job:
         start = time.perf_counter() if self.task.timed else 0.0
         chunk = reader.load_rows(tickets, self)
         if self.task.timed:
-            self.report.spans.append(Span(reader.uid, start, time.perf_counter(), len(chunk), os.getpid()))
+            self.report.spans.append(Span(reader._step_uid, start, time.perf_counter(), len(chunk), os.getpid()))
         for column in chunk.columns.values() if len(chunk) else ():
             if isinstance(column, list) or column.flags.owndata:
                 self._room.heaviest_row = max(self._room.heaviest_row, _weight(column[0]))
@@ -190,21 +190,27 @@ class Job:
         """Try a vectorised path. None: go row by row, which also finds the row behind any exception."""
         if self.task.careful:
             return None
-        self.place.trail[TRAIL_STEP], self.place.trail[TRAIL_ORIGIN] = step.uid, NO_ORIGIN
+        self.place.trail[TRAIL_STEP], self.place.trail[TRAIL_ORIGIN] = step._step_uid, NO_ORIGIN
         try:
             return work()
-        except Exception:
+        except (DataError, OSError, MemoryError):
+            return None
+        except Exception as error:  # `each` takes this back if a row explains it.
+            self.report.broken_fast_paths[step._step_uid] = (
+                f"The fast path of {step.step_name} is broken ({type(error).__name__}: {error}), so its samples go "
+                "one at a time. The batches are right, but slower. To decline, a fast path returns None."
+            )
             return None
 
     def each(self, step: "ReaderBase", chunk: Chunk, work: Callable[[int], T]) -> tuple[Chunk, list[T]]:
         """Call `work` with each row's number. Returns the rows that succeeded, and their results."""
         trail, deadly = self.place.trail, self.task.deadly
-        trail[TRAIL_ORIGIN], trail[TRAIL_STEP] = NO_ORIGIN, step.uid
+        trail[TRAIL_ORIGIN], trail[TRAIL_STEP] = NO_ORIGIN, step._step_uid
         results, failed = [], []
         for row, origin in enumerate(chunk.origins.tolist()):
             trail[TRAIL_ORIGIN] = origin
             try:
-                if deadly and (origin, step.uid) in deadly:
+                if deadly and (origin, step._step_uid) in deadly:
                     raise DataError(
                         f"this sample kills its worker every time, in {step.step_name}. "
                         "Remove it, or set on_error to skip or replace.",
@@ -220,7 +226,10 @@ class Job:
                     Failure(int(chunk.positions[row]), error, step.step_name, self.place.describe(origin))
                 )
         trail[TRAIL_ORIGIN] = NO_ORIGIN
-        return chunk.take(np.delete(np.arange(len(chunk)), failed)) if failed else chunk, results
+        if not failed:
+            return chunk, results
+        self.report.broken_fast_paths.pop(step._step_uid, None)
+        return chunk.take(np.delete(np.arange(len(chunk)), failed)), results
 
     def each_seeded(
         self, step: "ReaderBase", chunk: Chunk, work: Callable[..., T], takes_rng: bool

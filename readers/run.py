@@ -69,7 +69,7 @@ class Run:
         return replace(self, epoch=self.epoch.branch(number))
 
     def task(self, reader: "ReaderBase", tickets: Chunk) -> Task:
-        return Task(reader.uid, tickets, self.epoch, timed=self.observer is not None)
+        return Task(reader._step_uid, tickets, self.epoch, timed=self.observer is not None)
 
     def tickets(self, reader: "ReaderBase", start: int, rows: int) -> Iterator[Chunk]:
         """The way to call another reader's `tickets`."""
@@ -85,7 +85,7 @@ class Run:
 
     def spent(self, reader: "ReaderBase", began: float, rows: int) -> None:
         if self.observer is not None:
-            self.observer.spent(Span(reader.uid, began, time.perf_counter(), rows, os.getpid()))
+            self.observer.spent(Span(reader._step_uid, began, time.perf_counter(), rows, os.getpid()))
 
     def results(self, reader: "ReaderBase", start: int = 0, rows: int | None = None) -> Iterator[Chunk]:
         """A reader's finished rows from position `start` on, loaded by the workers if a later step has any.

@@ -47,7 +47,7 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         number, cursor = state["epoch"], state["cursor"]
         if not all(type(value) is int and value >= 0 for value in (number, cursor)):
             raise ValueError(f"epoch {number!r}, cursor {cursor!r}")
-        differences = _differences(state["chain"], chain)
+        differences = _differences(state["chain"], chain, reader)
         if state["seed"] != seed:
             differences.append(f"the seed was {state['seed']} and is {seed}")
         if differences:
@@ -93,10 +93,8 @@ def _samples_used(reader: ReaderBase, shard: Shard, epoch: Epoch, cursor: int) -
 
 def describe_chain(reader: ReaderBase) -> list[dict[str, Any]]:
     chain = []
-    for step in reader.walk():
+    for step in _effective_steps(reader):
         options = _options(step)
-        if options is None:
-            continue
         if isinstance(step, FileReader) and step.indexed:
             options["number of samples"] = step.ticket_count(Epoch())
         if (fingerprint := step.fingerprint()) is not None:
@@ -105,23 +103,34 @@ def describe_chain(reader: ReaderBase) -> list[dict[str, Any]]:
     return list(json.loads(json.dumps(chain)))
 
 
-def _options(step: ReaderBase) -> dict[str, Any] | None:
-    """The arguments that a step was built with. None: the step has no effect on the stream."""
-    if "*" in step.neutral_options:
-        return None
+def _effective_steps(reader: ReaderBase) -> list[ReaderBase]:
+    return [step for step in reader.walk() if "*" not in step.neutral_options]
+
+
+def _options(step: ReaderBase, find_paths: bool | None = None) -> dict[str, Any]:
+    """The arguments that a step was built with.
+
+    Only the disk can tell whether a user's own option names a file. A built-in step says which of its options may.
+    """
     signature = inspect.signature(type(step).__init__)
-    args, kwargs = step.arguments
+    built_in = getattr(type(step).__init__, "__module__", "").startswith("feedline.")
+    args, kwargs = step._step_arguments
     options = {}
     for name, value in list(signature.bind_partial(step, *args, **kwargs).arguments.items())[1:]:
         if name in ("source", "readers", *step.neutral_options):
             continue
-        plain = _plain(value)
-        if plain != _plain(signature.parameters[name].default):  # So a later release can add options.
-            text = json.dumps(plain, sort_keys=True)
-            short = len(text) <= _LONGEST_OPTION
-            options[name] = plain if short else f"#{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-            if _names_files(value) and "Literal" not in str(signature.parameters[name].annotation):
-                options[name] = _SOMEWHERE
+        parameter = signature.parameters[name]
+        paths = (not built_in or name in step._step_path_options) if find_paths is None else find_paths
+        plain = _plain(value, paths)
+        if plain == _plain(parameter.default, paths):  # So a later release can add options.
+            continue
+        text = json.dumps(plain, sort_keys=True)
+        if paths and _names_files(value) and "Literal" not in str(parameter.annotation):
+            options[name] = _SOMEWHERE
+        elif len(text) > _LONGEST_OPTION:
+            options[name] = f"#{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        else:
+            options[name] = plain
     return options
 
 
@@ -131,30 +140,48 @@ def _names_files(value: Any) -> bool:
     return isinstance(value, os.PathLike) or (isinstance(value, str) and ("://" in value or os.path.exists(value)))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, paths: bool) -> Any:
     if isinstance(value, (np.generic, np.ndarray)):
-        return _plain(value.tolist()) if value.size <= 1024 else f"array{value.shape}"
+        return _plain(value.tolist(), paths) if value.size <= 1024 else f"array{value.shape}"
     if isinstance(value, float) and not math.isfinite(value):  # JSON has none, and NaN differs from itself.
         return str(value)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if isinstance(value, Mapping):  # The options of a user's function, or **kwargs.
-        return {str(key): _SOMEWHERE if _names_files(item) else _plain(item) for key, item in value.items()}
+        return {
+            str(key): _SOMEWHERE if paths and _names_files(item) else _plain(item, paths) for key, item in value.items()
+        }
     if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
+        return [_plain(item, paths) for item in value]
     return str(getattr(value, "__name__", type(value).__name__))
 
 
-def _differences(saved: list[dict[str, Any]], present: list[dict[str, Any]]) -> list[str]:
+def _differences(saved: list[dict[str, Any]], present: list[dict[str, Any]], reader: ReaderBase) -> list[str]:
     was, now = (" > ".join(step["step"] for step in chain) for chain in (saved, present))
     if was != now:
         return [f"the chain was {was} and is {now}"]
     return [
         f"{old['step']}'s {name} was {_shown(old, name)} and is {_shown(new, name)}"
-        for old, new in zip(saved, present, strict=True)
+        for old, new, step in zip(saved, present, _effective_steps(reader), strict=True)
         for name in {**old, **new}
-        if old.get(name, ...) != new.get(name, ...) and _SOMEWHERE not in (old.get(name), new.get(name))
+        if not _matches(old.get(name, ...), new.get(name, ...)) and not _hash_matches(old.get(name), step, name)
     ]
+
+
+def _matches(old: Any, new: Any) -> bool:
+    if _SOMEWHERE in (old, new):
+        return True
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_matches(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_matches, old, new))
+    return bool(old == new)
+
+
+def _hash_matches(old: Any, step: ReaderBase, name: str) -> bool:
+    """A long option is saved as a hash, which does not show whether a part of it was taken for a path."""
+    hashed = isinstance(old, str) and old.startswith("#")
+    return hashed and any(_options(step, find_paths).get(name) == old for find_paths in (True, False))
 
 
 def _shown(options: dict[str, Any], name: str) -> str:

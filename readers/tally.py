@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .errors import DataError, log
+from .errors import DataError, log, warn_once
 
 #: A share is judged as if at least this many samples had been read, so that early bad luck ends no run.
 _FAIR_SAMPLE = 1000
@@ -47,6 +47,8 @@ class Report:
     spans: list[Span] = field(default_factory=list)
     #: What steps have to tell an Observer: any values that pickle.
     findings: list[Any] = field(default_factory=list)
+    #: A warning for each step whose fast path raised although all of its rows were good.
+    broken_fast_paths: dict[int, str] = field(default_factory=dict)
     #: An I/O error outlasted its retries. The work has failed, so its other rows do not wait in turn.
     storage_down: bool = False
 
@@ -65,6 +67,8 @@ class Tally:
             if sample.reason not in self.bad or len(self.examples) < _EXAMPLES_KEPT:
                 self.examples.append(sample)
             self.bad[sample.reason] += 1
+        for uid, warning in report.broken_fast_paths.items():
+            warn_once(("fast path", uid), warning)
         if report.notes:
             self.notes.update(report.notes)
         for new in report.screenings:

@@ -7,6 +7,7 @@ from .base import DecoratedReader
 from .chunk import Array, Chunk, Sample
 from .errors import ConfigError
 from .job import Job
+from .overrides import stands_in_for
 from .randomness import Epoch, uniforms
 from .seeding import takes
 from .spec import Field, Spec, infer_spec, missing_field
@@ -31,7 +32,7 @@ class Transform(DecoratedReader):
         raise ConfigError(f"{type(self).__name__} needs a method apply(self, sample).")
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        """An optional fast path that equals `apply` on each row. None, or any exception, falls back to `apply`."""
+        """An optional fast path that equals `apply` on each row. It declines with None, and may raise on bad data."""
         return None
 
     def output_spec(self, spec: Spec) -> Spec:
@@ -67,9 +68,10 @@ class Transform(DecoratedReader):
             return chunk
         self._check_needs(chunk.columns)
         draws = uniforms(chunk.keys, self.salt, self.draws) if self.draws else chunk.keys[:0]
-        done = job.at_once(self, lambda: self.apply_chunk(chunk, draws, job))
-        if done is not None:
-            return done
+        if stands_in_for(self, "apply_chunk", "apply"):
+            done = job.at_once(self, lambda: self.apply_chunk(chunk, draws, job))
+            if done is not None:
+                return done
         if self.draws:
             rows = draws.tolist()
             kept, samples = job.each(self, chunk, lambda row: self._checked(self.apply(chunk.sample(row), rows[row])))

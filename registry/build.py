@@ -2,6 +2,7 @@
 
 from ..readers import DecoratedReader, FileReader, OnError, ReaderBase
 from ..readers.errors import require
+from ..readers.overrides import hidden_methods_named
 from .declared import declare
 from .keys import Config
 from .plan import Plan
@@ -17,7 +18,7 @@ def build(config: Config, plan: Plan) -> ReaderBase:
             isinstance(reader, ReaderBase),
             f"{plan.source.name} gave a {type(reader).__name__}. Subclass FileReader, or write a generator function.",
         )
-        reader.named(plan.source.name)
+        ReaderBase.named(reader, plan.source.name)
         if plan.declaration:
             require(isinstance(reader, FileReader), "Only a file reader can declare a spec. Do it in `readers`.")
             assert isinstance(reader, FileReader)
@@ -25,8 +26,8 @@ def build(config: Config, plan: Plan) -> ReaderBase:
     for step in plan.steps:
         if isinstance(step.make, type) and issubclass(step.make, DecoratedReader) and step.make.collects(reader):
             reader = _guarded(config, plan, reader)
-        with config.at(step.key):
-            reader = step.make(reader, **step.options).named(step.name)
+        with config.at(step.key), hidden_methods_named(reader):
+            reader = ReaderBase.named(step.make(reader, **step.options), step.name)
     return reader if plan.inherits_on_error and reader.indexed else _guarded(config, plan, reader)
 
 

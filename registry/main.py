@@ -8,6 +8,7 @@ from ..readers import ConfigError, ReaderBase, ReaderHolder, Shard
 from ..readers.errors import log, require_choice, suggest
 from ..readers.files.locations import PathName
 from ..readers.files.record_files import RecordFiles
+from ..readers.overrides import hidden_methods_named
 from ..readers.randomness import Epoch
 from ..readers.ranks import rank_and_world_size
 from .build import build
@@ -23,9 +24,10 @@ def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder
     """Build the reader of a config's TrainReader, EvalReader or TestReader section. `config` is left unchanged."""
     loaded, name = open_section(config, mode)
     reader = build(loaded, plan_section(loaded, (name,), loaded[name], mode))
-    _warn_about_double_split(reader)
-    if mode == "train":
-        _warn_about_ranks(reader)
+    with hidden_methods_named(reader):
+        _warn_about_double_split(reader)
+        if mode == "train":
+            _warn_about_ranks(reader)
     return hold(
         loaded, name, reader, partial(PaddleOCRHolder, loaded) if isinstance(loaded, Translated) else ReaderHolder
     )
@@ -85,9 +87,20 @@ def _warn_about_ranks(reader: ReaderBase) -> None:
             "With shard_by: files the ranks may get unequal numbers of batches, and training would hang. "
             "Use shard_by: rows, or fix the number of steps: `repeat` before `batch`, and `take` after it."
         )
-    sharded = any(shard.num_shards > 1 for shard in shards)
-    if sharded and reader.row_count(Epoch()) is None and any(step.lossy for step in reader.walk()):
+    if not _splits(reader) or reader.row_count(Epoch()) is not None:
+        return
+    if any(step.lossy for step in reader.walk()):
         log.warning(
             "Samples are dropped, so the ranks may get unequal numbers of batches, and training would hang. "
             "Use on_error: replace, or fix the number of steps: `repeat` before `batch`, and `take` after it."
         )
+    elif step := next((step for step in reader.walk() if step.regroups_rows and _splits(step)), None):
+        log.warning(
+            "The length of %s is unknown, so the ranks may get unequal numbers of batches, and training would hang. "
+            "Put `shard` after it, or fix the number of steps: `repeat` before `batch`, and `take` after it.",
+            step.step_name,
+        )
+
+
+def _splits(reader: ReaderBase) -> bool:
+    return any(isinstance(step, Shard) and step.num_shards > 1 for step in reader.walk())

@@ -127,7 +127,7 @@ class Survey(Observer):
             if _is(step, DecoratedReader) and step.make.collects(reader):
                 reader, counted = _guarded(reader if counted else Gauge(reader, measures.count_good)), True
             with self._config.at(step.key):
-                reader = step.make(reader, **step.options).named(step.name)
+                reader = ReaderBase.named(step.make(reader, **step.options), step.name)
             if gauged and isinstance(reader, DecodeImage):
                 reader = Gauge(reader, partial(measures.measure_image, reader.field))
             elif gauged and isinstance(reader, EncodeText):

@@ -1,6 +1,11 @@
+import logging
 import os
+import signal
 
 import pytest
+
+# A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -10,3 +15,20 @@ def private_environment(monkeypatch, tmp_path_factory):
         if name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.startswith(("SLURM_", "PADDLE_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def no_broken_fast_path(request):
+    """Falling back to single rows gives the right batches, so only this notices that a fast path never runs."""
+    messages, handler = [], logging.Handler()
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logging.getLogger("feedline").addHandler(handler)
+    yield
+    logging.getLogger("feedline").removeHandler(handler)
+    if not request.node.get_closest_marker("breaks_fast_path"):
+        assert not [message for message in messages if message.startswith("The fast path of")]
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

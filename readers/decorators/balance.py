@@ -10,6 +10,7 @@ import numpy as np
 from ..base import ReaderBase, Reorder
 from ..chunk import Absent, Chunk
 from ..errors import ConfigError, DataError, require, require_count
+from ..overrides import stands_in_for
 from ..randomness import Epoch, scramble
 from ..run import Run, in_this_process
 from ..spec import missing_field
@@ -75,7 +76,8 @@ def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
     """One value for each index, and None where there is none to be had."""
     if isinstance(reader, Concat):
         return [label for part in reader.readers for label in _labels(part, field)]
-    known = reader.read_field(field) if hasattr(reader, "read_field") else None
+    quick = hasattr(reader, "read_field") and stands_in_for(reader, "read_field", "read")
+    known = reader.read_field(field) if quick else None  # type: ignore[attr-defined]
     if known is not None:
         return known.tolist() if isinstance(known, np.ndarray) else known  # type: ignore[no-any-return]
     labels: list[Any] = [None] * reader.ticket_count(Epoch())

@@ -9,6 +9,7 @@ from ..base import ReaderBase
 from ..chunk import Array, Chunk, Column, Sample
 from ..errors import ConfigError, DataError, require
 from ..job import Job
+from ..overrides import stands_in_for
 from ..spec import Field, Spec, describe
 from ..transform import Transform
 
@@ -26,10 +27,9 @@ class _Relabel(Transform):
 
     random = False
 
-    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
-        return chunk.with_columns(self.apply(chunk.columns) or {})
-
     def output_spec(self, spec: Spec) -> Spec:
+        if not stands_in_for(self, "apply_chunk", "apply"):  # An override may need real values.
+            return super().output_spec(spec)
         return self.apply(spec) or {}
 
 
@@ -41,6 +41,9 @@ class Select(_Relabel):
 
     def apply(self, sample: Sample) -> Sample:
         return {name: sample[name] for name in self.needs if name in sample}
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
+        return chunk.with_columns(self.apply(chunk.columns))
 
 
 class Rename(_Relabel):
@@ -56,6 +59,9 @@ class Rename(_Relabel):
             if new in sample and new not in self.columns:
                 raise ConfigError(f"rename cannot call '{old}' '{new}': that field exists. Drop it with select first.")
         return {self.columns.get(name, name): value for name, value in sample.items()}
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
+        return chunk.with_columns(self.apply(chunk.columns))
 
 
 class Cast(Transform):
@@ -95,7 +101,7 @@ class Cast(Transform):
                 if not self.needs or name in self.needs:
                     columns[name] = [self._cast(name, v) if self._wanted(name, v) else v for v in column]
             elif self._wanted(name, column) and column.dtype != self.dtype:
-                columns[name] = cast = job.empty((self.uid, name), column.shape, self.dtype)
+                columns[name] = cast = job.empty((self._step_uid, name), column.shape, self.dtype)
                 with np.errstate(invalid="raise"):
                     np.copyto(cast, column, casting="unsafe")
         return chunk.updated(columns)

@@ -120,7 +120,7 @@ class Concat(Combiner):
         if self.indexed:
             return super().tickets(run, start, rows)
         chunks = (
-            tagged(tickets, f"reader {self.uid}", number) if self.deferred else tickets
+            tagged(tickets, f"reader {self._step_uid}", number) if self.deferred else tickets
             for number, reader in enumerate(self.readers)
             for tickets in run.branch(number).tickets(reader, 0, rows)
         )
@@ -135,7 +135,7 @@ class Concat(Combiner):
             numbers = np.searchsorted(starts, tickets.indices, side="right") - 1
             tickets = tickets.updated({"index": tickets.indices - starts[numbers]})
         else:
-            tickets, numbers = untagged(tickets, f"reader {self.uid}")
+            tickets, numbers = untagged(tickets, f"reader {self._step_uid}")
         return load_branches(tickets, numbers, lambda n, own: job.branch(n).load(self.readers[n], own))
 
 

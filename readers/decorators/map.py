@@ -18,6 +18,8 @@ from .columns import field_names
 class FunctionStep(Transform):
     """What `Map` and `Filter` share."""
 
+    _step_path_options = ("options",)
+
     def __init__(
         self,
         source: ReaderBase,

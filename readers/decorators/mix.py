@@ -84,7 +84,7 @@ class Mix(Combiner):
             parts, finishes = [], []
             for number in np.unique(numbers).tolist():
                 own = places[numbers == number]
-                tickets, lasts = untagged(taps[number].draw(len(own)), f"last {self.uid}")
+                tickets, lasts = untagged(taps[number].draw(len(own)), f"last {self._step_uid}")
                 parts.append(tickets.with_positions(own))
                 if number in unfinished and lasts.any():
                     unfinished.remove(number)
@@ -106,13 +106,13 @@ class Mix(Combiner):
                 following, lasts = next(chunks, None), np.zeros(len(tickets), bool)
                 lasts[-1] = following is None
                 tickets = self._scattered(number, tickets, run.epoch.branch(branch))
-                yield tagged(tickets, f"branch {self.uid}", branch).updated({f"last {self.uid}": lasts})
+                yield tagged(tickets, f"branch {self._step_uid}", branch).updated({f"last {self._step_uid}": lasts})
                 tickets = following
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         self._require_alike(self._used, job)
         if not self.indexed:
-            tickets, branches = untagged(tickets, f"branch {self.uid}")
+            tickets, branches = untagged(tickets, f"branch {self._step_uid}")
             count = len(self.readers)
             return load_branches(tickets, branches, lambda n, own: job.branch(n).load(self.readers[n % count], own))
 

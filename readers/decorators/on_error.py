@@ -47,7 +47,7 @@ class OnError(DecoratedReader):
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk, excused = self._attempt(tickets, job)
-        job.report.screenings.append(Screening(self.uid, len(tickets), len(excused), self.max_bad_share))
+        job.report.screenings.append(Screening(self._step_uid, len(tickets), len(excused), self.max_bad_share))
         if not excused:
             return chunk
         job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in excused)

@@ -61,7 +61,7 @@ class Repeat(DecoratedReader):
             for tickets in run.branch(number).tickets(self.source, 0, rows):
                 dealt += len(tickets)
                 self.pass_rows = max(self.pass_rows, dealt)
-                yield tagged(tickets, f"pass {self.uid}", number) if self.deferred else tickets
+                yield tagged(tickets, f"pass {self._step_uid}", number) if self.deferred else tickets
             if self.endless and not dealt:
                 raise _nothing_to_repeat()
 
@@ -74,7 +74,7 @@ class Repeat(DecoratedReader):
             if not self._reorders:
                 return job.load(self.source, salted(tickets, passes, self.salt))
         else:
-            tickets, passes = untagged(tickets, f"pass {self.uid}")
+            tickets, passes = untagged(tickets, f"pass {self._step_uid}")
         return load_branches(tickets, passes, lambda number, own: job.branch(number).load(self.source, own))
 
 

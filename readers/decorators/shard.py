@@ -82,7 +82,7 @@ class Shard(Reorder):
 
     @property
     def _padding_column(self) -> str:
-        return f"padding {self.uid}"
+        return f"padding {self._step_uid}"
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:

@@ -1,7 +1,7 @@
 """The simple way to write a decorator that needs more than one sample at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -23,7 +23,10 @@ class StreamDecorator(Collector):
     before it. Resuming replays the epoch, and the length is unknown unless a subclass defines `row_count`.
     """
 
-    def decorate(self, samples: Iterator[Sample]) -> Iterator[Sample]:
+    random = True
+    regroups_rows = True
+
+    def decorate(self, samples: Iterator[Sample]) -> Iterable[Sample]:
         raise NotImplementedError
 
     @property
@@ -39,7 +42,9 @@ class StreamDecorator(Collector):
     def _chunks(self, run: Run, rows: int) -> Iterator[Chunk]:
         key = run.epoch.key(self.salt)
         own_globals = OwnGlobals(key)
-        made = self.decorate(sample for chunk in run.results(self.source) for sample in chunk.samples())
+        arrivals = (sample for chunk in run.results(self.source) for sample in chunk.samples())
+        with own_globals:  # A `decorate` that returns a list does its work here.
+            made = iter(self.decorate(arrivals))
         for first in itertools.count(0, rows):
             with own_globals:
                 samples = [detached(sample) for sample in itertools.islice(made, rows)]

@@ -17,6 +17,7 @@ class Generator(FileReader):
     """
 
     random = False
+    _step_path_options = ("options",)
 
     def __init__(self, function: Callable[..., Iterable[Any]], options: Mapping[str, Any] | None = None) -> None:
         require(

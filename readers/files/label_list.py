@@ -111,7 +111,7 @@ class LabelList(FileReader):
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
         """For lines that need no mending and no remark, with images on a local disk."""
-        if type(self).read is not LabelList.read or is_url(self.root):
+        if is_url(self.root):
             return None
         line_at = self.lists[0].__getitem__ if len(self.lists) == 1 else self._line
         entries, labels, remarks = zip(*map(self._split, map(line_at, indices.tolist())), strict=True)

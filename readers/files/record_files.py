@@ -10,6 +10,7 @@ from ..chunk import Chunk, Column, Sample
 from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
 from ..job import Job
+from ..overrides import stands_in_for
 from ..randomness import Epoch, Indices, permute
 from ..ranks import rank_and_world_size
 from .offsets import cached_offsets
@@ -139,7 +140,7 @@ class RecordFiles(FileReader):
         return permute(order, len(order), epoch.key(self.salt, "files")) if self.shuffle_files else order
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if not self.indexed and not self._checked:
+        if not self.indexed and not self._checked and stands_in_for(self, "_decode_together", "parse"):
             records: Any = tickets.columns["record"]
             if all(0 <= found.length <= self.max_record_bytes for _, _, found in records):
                 columns = job.at_once(self, lambda: self._decode_together([found.data for _, _, found in records]))

@@ -21,6 +21,8 @@ class TorchDataset(FileReader):
     `np.random` and torch's CPU generator are seeded for each sample, and with a constant while the dataset is made.
     """
 
+    _step_path_options = ("options",)
+
     def __init__(
         self,
         # To a config, a Sequence is anything with a length; text falls through to Callable, which resolves names.

@@ -42,9 +42,11 @@ class Profiler:
     def summary(self) -> dict[str, Any]:
         """All results, as a dict that JSON can hold. Times are in seconds."""
         recording, chain = self._recording, self._holder.reader
-        steps = chain.by_uid().values()
+        steps = chain.by_uid()
         # The time of a step that works ahead is waiting for the others.
-        costs = {s: recording.costs[s.uid] for s in steps if s.uid in recording.costs and s.uid not in recording.queues}
+        costs = {
+            s: recording.costs[uid] for uid, s in steps.items() if uid in recording.costs.keys() - recording.queues
+        }
         total = sum(cost.in_caller + cost.in_workers for cost in costs.values())
         seconds = recording.last_delivery - recording.first_delivery
         bottleneck, advice = verdict(chain, costs, seconds, recording.later_waits)
@@ -63,8 +65,8 @@ class Profiler:
                     "capacity": series[-1][2],
                     "ready": [[moment - recording.began, ready] for moment, ready, _ in series],
                 }
-                for step in steps
-                if (series := list(recording.queues.get(step.uid, ())))
+                for uid, step in steps.items()
+                if (series := list(recording.queues.get(uid, ())))
             ],
             "bottleneck": bottleneck,
             "advice": advice,

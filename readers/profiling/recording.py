@@ -68,7 +68,7 @@ class Recording(Observer):
         return cost
 
     def queued(self, step: ReaderBase, ready: int, capacity: int) -> None:
-        self.queues[step.uid].append((time.perf_counter(), ready, capacity))
+        self.queues[step._step_uid].append((time.perf_counter(), ready, capacity))
 
     def waited(self, start: float, end: float, batch: Sample) -> None:
         size = batch_length(batch) if self._batched else 1

@@ -42,7 +42,7 @@ class Line:
             return next(self._stream, None)
         first = self._next
         self._next = min(
-            first + self.rows * self.groups.get(self.reader.uid, 1), self.reader.ticket_count(self._run.epoch)
+            first + self.rows * self.groups.get(self.reader._step_uid, 1), self.reader.ticket_count(self._run.epoch)
         )
         return Chunk.tickets(np.arange(first, self._next)) if first < self._next else None
 
@@ -64,8 +64,8 @@ class Line:
         if self._stream is None and len(outcome.chunk):
             weight = sum(getattr(column[0], "nbytes", 0) for column in outcome.chunk.columns.values()) * self.rows
             fitting = min(_TASK_SECONDS * units / (outcome.seconds + 1e-6), _LARGEST_GROUP_BYTES / (weight + 1))
-            grown = 2 * self.groups.get(self.reader.uid, 1)
-            self.groups[self.reader.uid] = max(1, min(int(fitting), grown, _LARGEST_GROUP))
+            grown = 2 * self.groups.get(self.reader._step_uid, 1)
+            self.groups[self.reader._step_uid] = max(1, min(int(fitting), grown, _LARGEST_GROUP))
         return outcome
 
     def abandon(self) -> None:
@@ -83,7 +83,7 @@ class Crew:
 
     def line(self, run: Run, reader: ReaderBase, start: int, rows: int) -> Line:
         line = Line(self.backend, self._groups, run, reader, start, rows)
-        begun = self._ahead.pop(reader.uid, None)
+        begun = self._ahead.pop(reader._step_uid, None)
         if begun is not None and begun.identity == line.identity:
             return begun
         if begun is not None:
@@ -91,7 +91,7 @@ class Crew:
         return line
 
     def work_ahead(self, run: Run, reader: ReaderBase, rows: int, tasks: int) -> None:
-        if reader.uid not in self._ahead:
+        if reader._step_uid not in self._ahead:
             following = replace(run, epoch=run.epoch.following())
-            self._ahead[reader.uid] = Line(self.backend, self._groups, following, reader, 0, rows)
-        self._ahead[reader.uid].fill(tasks)
+            self._ahead[reader._step_uid] = Line(self.backend, self._groups, following, reader, 0, rows)
+        self._ahead[reader._step_uid].fill(tasks)

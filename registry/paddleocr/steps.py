@@ -75,9 +75,6 @@ class ResizeOrWiden(ResizePad):
         image = spec[self.field]
         return {**super().output_spec(spec), self.field: Field(image.dtype, (self.height, None, *image.shape[2:]))}
 
-    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> None:
-        return None
-
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         image = self.image_of(sample)
         width = int(self.height * (image.shape[1] / image.shape[0]))

@@ -32,7 +32,7 @@ def identity(reader: ReaderBase) -> str:
     for step in reader.walk():
         described: Any = len(step.upstream) > 1 and [sum(map(_makes_values, s.walk())) for s in step.upstream]
         if _makes_values(step):
-            args, kwargs = step.arguments
+            args, kwargs = step._step_arguments
             given = list(inspect.signature(type(step).__init__).bind_partial(step, *args, **kwargs).arguments.items())
             options = {name: value for name, value in given[1:] if name not in ("source", *step.neutral_options)}
             described = [type(step), options, step.fingerprint()]
@@ -99,7 +99,7 @@ def _members(value: Any) -> list[Any]:
     if isinstance(value, (types.ModuleType, logging.Logger, io.IOBase)):
         return [getattr(value, "__name__", None)]
     if isinstance(value, ReaderBase):
-        return [type(value), value.arguments]
+        return [type(value), value._step_arguments]
     if hasattr(value, "__array__") and not callable(value):  # A tensor's values are in none of its attributes.
         return [value.tolist() if hasattr(value, "tolist") else np.asarray(value)]
     if hasattr(value, "__dict__"):

@@ -78,7 +78,7 @@ class Cache(DecoratedReader):
         # Each file reader has a range of slots, found by the origin code of its first sample.
         files = [step for step in source.walk() if isinstance(step, FileReader)]
         require(
-            len({step.uid for step in files}) == len(files),
+            len({step._step_uid for step in files}) == len(files),
             "cache cannot tell two uses of one file reader apart. Put a cache in each of the readers.",
         )
         sizes = list(map(_slot_count, files))
@@ -116,7 +116,7 @@ class Cache(DecoratedReader):
         found = self.store.get(slots, list(checks))
         samples: list[Any] = [sample for sample in found if sample is not None]
         for guard in self._guards:
-            job.report.screenings.append(Screening(guard.uid, len(samples), 0, guard.max_bad_share))
+            job.report.screenings.append(Screening(guard._step_uid, len(samples), 0, guard.max_bad_share))
         if len(samples) == len(tickets):
             return located.with_samples(samples)
         hits = located.take([row for row, sample in enumerate(found) if sample is not None]).with_samples(samples)

@@ -30,6 +30,7 @@ class TFRecord(RecordFiles):
     """
 
     kind = "TFRecord"
+    _step_path_options = ("schema",)
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from ...chunk import Array, Chunk, Sample
 from ...errors import ConfigError, DataError, require_choice
 from ...job import Job
 from ...opencv import cv2
+from ...overrides import stands_in_for
 from ...spec import Field, Spec
 from .base import ImageTransform
 
@@ -104,7 +105,9 @@ class GeometricTransform(ImageTransform):
         return warped[..., 0] if image.ndim == 2 and warped.ndim == 3 else warped, matrix
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        images = None if self.moves_polygons(chunk.columns) else self.stack_of(chunk)
+        if self.moves_polygons(chunk.columns) or not stands_in_for(self, "warp_stack", "warp"):
+            return None
+        images = self.stack_of(chunk)
         warped = None if images is None else self.warp_stack(images, draws)
         return None if warped is None else chunk.updated({self.field: warped})
 

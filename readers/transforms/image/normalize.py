@@ -99,7 +99,7 @@ class Normalize(ImageTransform):
             return None
         out: Column
         if len(shapes) == 1:
-            out = job.empty(self.uid, (len(chunk), *self._shape(*shapes)), np.float32)
+            out = job.empty(self._step_uid, (len(chunk), *self._shape(*shapes)), np.float32)
         else:
             out = [np.empty(self._shape(image.shape), np.float32) for image in images]
         writer = Writer(self.levels, self.channels_first)

@@ -10,6 +10,7 @@ from ...chunk import Array, Chunk, Sample
 from ...errors import require
 from ...job import Job
 from ...opencv import cv2
+from ...overrides import stands_in_for
 from ...spec import Field, Spec
 from .base import height_and_width
 from .geometry import GeometricTransform, Matrix
@@ -48,6 +49,8 @@ class ResizePad(GeometricTransform):
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
         images = chunk.columns[self.field]
+        if not stands_in_for(self, "apply_chunk", "warp") or not all(type(image) is np.ndarray for image in images):
+            return None
         channels = images[0].shape[2:]
         alike = all(image.shape[2:] == channels and image.dtype == np.uint8 for image in images)
         if not alike or channels not in ((1,), (3,), (4,)) or self.batched or self.moves_polygons(chunk.columns):

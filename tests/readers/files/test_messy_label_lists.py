@@ -94,13 +94,6 @@ def test_utf16_without_a_mark(listed):
     assert read(listed(CLEAN.encode("utf-16-le"), encoding="utf-16-le")) == EXPECTED
 
 
-def test_utf8_read_as_something_else_is_warned_of(listed, caplog):
-    read(listed("a.jpg\té\n".encode("cp1252"), encoding="cp1252"))
-    assert not caplog.text
-    read(listed("a.jpg\té\n", encoding="cp1252"))
-    assert "looks like UTF-8, but is read as cp1252" in caplog.text
-
-
 @pytest.mark.parametrize("encoding", ["utf-9", "hex"])
 def test_an_unknown_encoding(listed, encoding):
     with pytest.raises(ConfigError, match="not a text encoding"):

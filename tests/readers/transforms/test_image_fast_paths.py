@@ -28,6 +28,7 @@ def compare(columns, *steps):
     results = []
     for method, stand_in in (("apply", None), ("apply_chunk", lambda *_: None)):
         with reader_main(config_of("memory", *steps, data=columns), "train") as reader:
+            reader.reader.apply_chunk = reader.reader.apply_chunk  # Beside the stand-in, or that would override it.
             setattr(reader.reader, method, stand_in)
             results.append(digests(reader))
     assert results[0] == results[1]
