@@ -16,13 +16,13 @@ import numpy as np
 from .chunk import Chunk, Sample
 from .errors import UnknownLengthError, require
 from .job import Job, Workplace
+from .origins import UID_BITS
 from .randomness import Epoch, derive
-from .run import Run
+from .run import Run, rows_of
 from .spec import Spec, infer_spec
 
 ReaderT = TypeVar("ReaderT", bound="ReaderBase")
 
-UID_BITS = 23
 _PROBED_ROWS, _MOST_PROBES = 8, 128
 # A random start keeps readers that were built in different processes apart.
 _uids = itertools.count(random.SystemRandom().getrandbits(UID_BITS))
@@ -48,7 +48,7 @@ class ReaderBase:
     # Named so that no attribute of a user's subclass is likely to meet them.
     _step_uid: int
     _step_arguments: tuple[tuple[Any, ...], dict[str, Any]]
-    _passes = 0
+    _step_passes = 0
 
     def __new__(cls: type[ReaderT], *args: Any, **kwargs: Any) -> ReaderT:
         # Done here so that subclasses need not call super().__init__().
@@ -85,6 +85,11 @@ class ReaderBase:
     @property
     def endless(self) -> bool:
         """Whether an epoch never ends."""
+        return False
+
+    @property
+    def splits_unevenly(self) -> bool:
+        """Whether this step may leave one rank without rows while another has some."""
         return False
 
     @property
@@ -191,11 +196,9 @@ class ReaderBase:
 
     def __iter__(self) -> Iterator[Sample]:
         """The next epoch, with seed 0. `ReaderHolder` adds the seed, the state and the totals."""
-        from .holder import ReaderHolder
-
-        holder = ReaderHolder(self)
-        holder.epoch, self._passes = self._passes, self._passes + 1
-        return iter(holder)
+        run = Run(Epoch(0, self._step_passes))
+        self._step_passes += 1
+        return (row for _, row in rows_of(self, run, 0))
 
 
 def known_length(reader: ReaderBase, epoch: Epoch) -> int:

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .base import UID_BITS, ReaderBase
+from .base import ReaderBase
 from .chunk import Chunk, Column, Sample, numbered
 from .errors import ConfigError, require
-from .job import NO_ORIGIN, Job
+from .job import Job
+from .origins import origin_codes
 from .overrides import stands_in_for
 from .randomness import Epoch, Indices, scramble
 from .run import Run
 from .seeding import OwnGlobals, takes
 from .spec import Spec, conform, parse_spec
-
-_INDEX_BITS = 63 - UID_BITS
 
 
 class FileReader(ReaderBase):
@@ -85,8 +84,7 @@ class FileReader(ReaderBase):
         return self.ticket_count(epoch) if self.indexed else None
 
     def origin_codes(self, indices: Indices) -> Indices:
-        """This reader and an index in one number, which travels with each row."""
-        return indices + (self._step_uid << _INDEX_BITS)
+        return origin_codes(self._step_uid, indices)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
@@ -175,8 +173,3 @@ def detached(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(detached, value))
     return value
-
-
-def describe_origin(readers: Mapping[int, ReaderBase], code: int) -> str:
-    reader = None if code == NO_ORIGIN else readers.get(code >> _INDEX_BITS)
-    return reader.origin(code & ((1 << _INDEX_BITS) - 1)) if isinstance(reader, FileReader) else ""

@@ -1,7 +1,6 @@
 """What a training loop holds: a reader, and its place in the epochs."""
 
 import itertools
-import numbers
 import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
@@ -9,11 +8,10 @@ from typing import Any
 from . import state
 from .base import ReaderBase, known_length
 from .chunk import Sample
-from .decorators.shard import Shard
-from .errors import DataError, ReaderError, log, require, require_count, warn_once
+from .errors import ReaderError, require, require_count
 from .overrides import hidden_methods_named
 from .randomness import Epoch
-from .run import Run, Watch
+from .run import Run, Watch, rows_of
 from .spec import Spec
 from .tally import Tally
 
@@ -87,7 +85,7 @@ class ReaderHolder:
 
     def _read(self) -> Generator[tuple[int, Sample], None, None]:
         self._tally = Tally()
-        return _rows_of(self.reader, Run(self._epoch, self._tally, self._watch), self._cursor)
+        return rows_of(self.reader, Run(self._epoch, self._tally, self._watch), self._cursor)
 
     def reinit(self) -> None:
         """Move on to the start of the next epoch, unless nothing of this one has been read."""
@@ -176,43 +174,6 @@ class ReaderHolder:
             with hidden_methods_named(self.reader):
                 self._chain = state.describe_chain(self.reader)
         return self._chain
-
-
-def _rows_of(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, Sample], None, None]:
-    """Each row with the cursor after it. As a method it would keep a forgotten holder, and its workers, alive."""
-    epoch, cursor = run.epoch, start
-    with hidden_methods_named(reader):
-        _warn_of_equal_draws(reader)
-        reader.reinit()
-        for chunk in run.results(reader, start):
-            for row, position in enumerate(chunk.positions.tolist()):
-                cursor = position + 1
-                yield cursor, chunk.sample(row)
-    whole = not start and not epoch.shard_offset
-    run.tally.finish(epoch.number, whole)
-    if whole and not cursor:
-        # With uneven shards one rank may have nothing while the others have, and must not leave them waiting.
-        uneven = any(isinstance(s, Shard) and s.num_shards > 1 and s.remainder == "keep" for s in reader.walk())
-        if reader.row_count(epoch) != 0 and not uneven:
-            raise DataError(
-                f"Epoch {epoch.number} has no batches: the source is empty, every sample was dropped, or too few "
-                f"are left for one batch with drop_last.{run.tally.by_reason()}",
-                "empty epoch",
-            )
-        log.warning("Epoch %d is empty: the reader has no samples.", epoch.number)
-
-
-def _warn_of_equal_draws(reader: ReaderBase) -> None:
-    """Saved states rely on the draws, so they stay as they are."""
-    for step in reader.walk():
-        # A user's own `salt` may be a fraction, of which only the whole part enters the draws.
-        salts = [int(s.salt) for s in step.walk() if s.random and isinstance(s.salt, numbers.Real)]
-        if step.random and len(salts) > 1 and salts[-1] in salts[:-1]:
-            warn_once(
-                ("equal draws", step._step_uid),
-                f"{type(step).__name__} draws the same random numbers as a step before it. Give their classes "
-                "different names, and keep no attribute of your own under the name `salt`.",
-            )
 
 
 def _resumed(

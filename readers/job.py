@@ -3,33 +3,47 @@
 import os
 import threading
 import time
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable, Mapping, MutableSequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from .chunk import Array, Chunk, Column, join
 from .errors import DataError
 from .failures import Failure, may_pass
+from .origins import NO_ORIGIN, describe_origin
 from .randomness import Epoch, scramble
 from .seeding import Reseeder, globals_kept, seed_globals
 from .tally import Report, Span
-
-if TYPE_CHECKING:
-    from .base import ReaderBase
 
 T = TypeVar("T")
 
 #: A worker's trail says what it is doing, for the parent to read after a crash or during a stall.
 TRAIL_TASK, TRAIL_STEP, TRAIL_ORIGIN = range(3)
-NO_ORIGIN = -1
 
 _RETRY_DELAYS = (0.05, 0.2, 1.0, 4.0)
 #: Rows go through a chain in pieces of about this size, which bounds memory and stays near the CPU's cache.
 _PIECE_BYTES = 4 << 20
 _current = threading.local()
+
+
+class Loadable(Protocol):
+    """What a job needs of a reader. `ReaderBase` describes each member."""
+
+    _step_uid: int
+    random: bool
+    piece_rows: int
+
+    @property
+    def step_name(self) -> str: ...
+    @property
+    def batched(self) -> bool: ...
+    @property
+    def salt(self) -> int: ...
+
+    def load_rows(self, tickets: Chunk, job: "Job") -> Chunk: ...
 
 
 class Task(NamedTuple):
@@ -57,7 +71,7 @@ class Outcome(NamedTuple):
 class Workplace:
     """What the process that runs tasks provides."""
 
-    readers: dict[int, "ReaderBase"]
+    readers: Mapping[int, Loadable]
     allocate: Callable[[tuple[int, ...], Any], Array] = np.empty
     trail: MutableSequence[int] = field(default_factory=lambda: [0, 0, NO_ORIGIN])
     #: In a worker nobody else uses the global generators, so they need not be restored.
@@ -78,8 +92,6 @@ class Workplace:
         return Outcome(chunk, job.first_failure(), job.report, time.perf_counter() - start)
 
     def describe(self, origin: int) -> str:
-        from .file_reader import describe_origin
-
         return describe_origin(self.readers, origin)
 
 
@@ -123,7 +135,7 @@ class Job:
     def first_failure(self) -> Failure | None:
         return min(self.failures, key=lambda failure: failure.position, default=None)
 
-    def load(self, reader: "ReaderBase", tickets: Chunk) -> Chunk:
+    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
         """The way to call another reader's `load_rows`."""
         if not len(tickets):
             return tickets.with_columns({})
@@ -136,7 +148,7 @@ class Job:
                 self._room.heaviest_row = max(self._room.heaviest_row, _weight(column[0]))
         return chunk
 
-    def gather(self, reader: "ReaderBase", tickets: Chunk) -> Chunk:
+    def gather(self, reader: Loadable, tickets: Chunk) -> Chunk:
         """Load in pieces, and collect them in the task's output memory."""
         if reader.batched:
             return self.load(reader, tickets)
@@ -186,7 +198,7 @@ class Job:
             stacked[...] = column
         return stacked
 
-    def at_once(self, step: "ReaderBase", work: Callable[[], T | None]) -> T | None:
+    def at_once(self, step: Loadable, work: Callable[[], T | None]) -> T | None:
         """Try a vectorised path. None: go row by row, which also finds the row behind any exception."""
         if self.task.careful:
             return None
@@ -202,7 +214,7 @@ class Job:
             )
             return None
 
-    def each(self, step: "ReaderBase", chunk: Chunk, work: Callable[[int], T]) -> tuple[Chunk, list[T]]:
+    def each(self, step: Loadable, chunk: Chunk, work: Callable[[int], T]) -> tuple[Chunk, list[T]]:
         """Call `work` with each row's number. Returns the rows that succeeded, and their results."""
         trail, deadly = self.place.trail, self.task.deadly
         trail[TRAIL_ORIGIN], trail[TRAIL_STEP] = NO_ORIGIN, step._step_uid
@@ -232,7 +244,7 @@ class Job:
         return chunk.take(np.delete(np.arange(len(chunk)), failed)), results
 
     def each_seeded(
-        self, step: "ReaderBase", chunk: Chunk, work: Callable[..., T], takes_rng: bool
+        self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool
     ) -> tuple[Chunk, list[T]]:
         """`each` for users' code: `work` also gets `rng`, or else `random` and `np.random` are seeded for the row."""
         if not step.random and not takes_rng:

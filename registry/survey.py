@@ -26,8 +26,8 @@ from ..readers import (
 )
 from ..readers.base import Reorder
 from ..readers.chunk import Chunk
-from ..readers.file_reader import describe_origin
 from ..readers.job import Job
+from ..readers.origins import describe_origin
 from ..readers.randomness import Epoch
 from ..readers.run import Observer, Run, Watch
 from ..readers.tally import BadSample, Report

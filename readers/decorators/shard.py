@@ -57,6 +57,10 @@ class Shard(Reorder):
     def deferred(self) -> bool:
         return bool(self.mask) or self.source.deferred
 
+    @property
+    def splits_unevenly(self) -> bool:
+        return self.num_shards > 1 and self.remainder == "keep"
+
     def _share(self, total: int) -> int:
         spare = {"pad": self.num_shards - 1, "drop": 0, "keep": self.num_shards - 1 - self.shard_id}[self.remainder]
         return max(0, (total + spare) // self.num_shards)

@@ -9,7 +9,7 @@ from ..base import Collector
 from ..chunk import Chunk, Sample, numbered
 from ..errors import require
 from ..file_reader import detached
-from ..job import NO_ORIGIN
+from ..origins import NO_ORIGIN
 from ..randomness import Epoch, scramble
 from ..run import Run
 from ..seeding import OwnGlobals

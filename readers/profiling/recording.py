@@ -6,10 +6,9 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from ..base import ReaderBase
 from ..chunk import Sample
 from ..collate import batch_length
-from ..run import Observer
+from ..run import Observer, Runnable
 from ..tally import Report, Span
 
 #: Totals cover the whole recording; of single events only the latest are kept.
@@ -67,7 +66,7 @@ class Recording(Observer):
             cost.in_workers += seconds
         return cost
 
-    def queued(self, step: ReaderBase, ready: int, capacity: int) -> None:
+    def queued(self, step: Runnable, ready: int, capacity: int) -> None:
         self.queues[step._step_uid].append((time.perf_counter(), ready, capacity))
 
     def waited(self, start: float, end: float, batch: Sample) -> None:

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..base import ReaderBase
 from ..chunk import Chunk
 from ..job import Outcome
-from ..run import Run
+from ..run import Run, Runnable
 from .backend import Backend
 
 #: Cheap batches are handed out several at a time, up to about this much work, to spare the parent.
@@ -23,7 +22,7 @@ class Line:
     """The tasks for one reader's tickets, in order."""
 
     def __init__(
-        self, backend: Backend, groups: dict[int, int], run: Run, reader: ReaderBase, start: int, rows: int
+        self, backend: Backend, groups: dict[int, int], run: Run, reader: Runnable, start: int, rows: int
     ) -> None:
         self.backend, self.groups, self.reader, self.rows = backend, groups, reader, rows
         self.identity = (run.epoch, start, rows)
@@ -81,7 +80,7 @@ class Crew:
         self._groups: dict[int, int] = {}
         self._ahead: dict[int, Line] = {}
 
-    def line(self, run: Run, reader: ReaderBase, start: int, rows: int) -> Line:
+    def line(self, run: Run, reader: Runnable, start: int, rows: int) -> Line:
         line = Line(self.backend, self._groups, run, reader, start, rows)
         begun = self._ahead.pop(reader._step_uid, None)
         if begun is not None and begun.identity == line.identity:
@@ -90,7 +89,7 @@ class Crew:
             begun.abandon()
         return line
 
-    def work_ahead(self, run: Run, reader: ReaderBase, rows: int, tasks: int) -> None:
+    def work_ahead(self, run: Run, reader: Runnable, rows: int, tasks: int) -> None:
         if reader._step_uid not in self._ahead:
             following = replace(run, epoch=run.epoch.following())
             self._ahead[reader._step_uid] = Line(self.backend, self._groups, following, reader, 0, rows)

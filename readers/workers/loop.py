@@ -20,7 +20,8 @@ from ..base import ReaderBase
 from ..errors import WorkerError
 from ..failures import Failure
 from ..imports import load_plugin_sources
-from ..job import NO_ORIGIN, TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
+from ..job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
+from ..origins import NO_ORIGIN
 from .channel import Channel
 from .descriptors import unshare_file_positions
 from .memory import Packed, Slot, mapped

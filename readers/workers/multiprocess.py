@@ -11,7 +11,7 @@ from ..base import Collector, ReaderBase
 from ..chunk import Chunk
 from ..errors import log, require, require_choice, require_count
 from ..job import Outcome
-from ..run import Run
+from ..run import Run, Runnable
 from .backend import Backend
 from .cores import fair_share_of_cores
 from .line import Crew
@@ -76,7 +76,7 @@ class Multiprocess(Collector):
 
         return Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
 
-    def _execute(self, run: Run, reader: ReaderBase, start: int, rows: int) -> Iterator[Outcome]:
+    def _execute(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
         if self._crew is None or self._crew.owner != os.getpid():
             began = time.perf_counter()
             self._crew = Crew(self._start())

@@ -11,7 +11,8 @@ from ..base import ReaderBase
 from ..chunk import Array
 from ..errors import WorkerError, log
 from ..imports import plugin_sources
-from ..job import NO_ORIGIN, TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
+from ..job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
+from ..origins import NO_ORIGIN
 from .backend import dump_chain, wait_until
 from .memory import Slot
 from .process import Order, WorkerProcess

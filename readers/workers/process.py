@@ -16,7 +16,8 @@ import numpy as np
 from ..base import ReaderBase
 from ..chunk import Array
 from ..failures import Failure
-from ..job import NO_ORIGIN, TRAIL_ORIGIN, TRAIL_TASK, Task
+from ..job import TRAIL_ORIGIN, TRAIL_TASK, Task
+from ..origins import NO_ORIGIN
 from .channel import Channel
 from .loop import serve
 from .memory import Packed, anonymous_file, mapped

@@ -5,11 +5,10 @@ import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...base import ReaderBase
 from ...chunk import Chunk
 from ...errors import ConfigError
 from ...file_reader import FileReader
-from ...job import Job
+from ...job import Job, Loadable
 from ...seeding import global_state
 from ...transform import Transform
 from ..on_error import OnError
@@ -34,17 +33,17 @@ class _Variant(Job):
 class _Unread(_Variant):
     """A file reader settles which samples its tickets mean, as `shuffle_files` does, but reads none of them."""
 
-    def at_once(self, step: ReaderBase, work: Callable[[], T | None]) -> Any:
+    def at_once(self, step: Loadable, work: Callable[[], T | None]) -> Any:
         return {}
 
-    def each_seeded(self, step: ReaderBase, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> Any:
+    def each_seeded(self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> Any:
         return chunk, [{}] * len(chunk)
 
 
 class Locating(_Variant):
     """Follows tickets to their file reader and reads nothing. Rows have their keys, their origin and a `check`."""
 
-    def load(self, reader: ReaderBase, tickets: Chunk) -> Chunk:
+    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
         while isinstance(reader, (Transform, OnError)):
             reader = reader.source
         if not len(tickets):
@@ -83,7 +82,7 @@ class Watching(_Variant):
     """Refuses users' code that draws random numbers. That it may do so says nothing: that is the default."""
 
     def each_seeded(
-        self, step: ReaderBase, chunk: Chunk, work: Callable[..., T], takes_rng: bool
+        self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool
     ) -> tuple[Chunk, list[T]]:
         def watched(row: int, **rng: Any) -> T:
             before = _generator_states(rng)
@@ -101,7 +100,7 @@ def _generator_states(rng: dict[str, Any]) -> list[Any]:
     return states if torch is None else [*states, bytes(torch.numpy())]
 
 
-def frozen_chance(step: ReaderBase) -> ConfigError:
+def frozen_chance(step: Loadable) -> ConfigError:
     return ConfigError(
         f"cache cannot keep what {step.step_name} makes: that step draws random numbers, and every epoch would get "
         "the first one's draws again. Put cache before it."
