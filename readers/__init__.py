@@ -4,12 +4,12 @@ from . import decorators, files, workers
 from .base import DecoratedReader, ReaderBase
 from .decorators import *  # noqa: F403
 from .decorators.stream import StreamDecorator
+from .engine.spec import Field
 from .errors import ConfigError, DataError, ReaderError, StateError, WorkerError
 from .file_reader import FileReader
 from .files import *  # noqa: F403
 from .holder import ReaderHolder
 from .profiling import Profiler
-from .spec import Field
 from .transform import Transform
 from .transforms import detection, image, text
 from .transforms.detection import *  # noqa: F403

@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .chunk import Chunk, Sample
+from .engine.chunk import Chunk, Sample
+from .engine.job import Job, Workplace
+from .engine.origins import UID_BITS
+from .engine.randomness import Epoch, derive
+from .engine.run import Run, rows_of
+from .engine.spec import Spec, infer_spec
 from .errors import UnknownLengthError, require
-from .job import Job, Workplace
-from .origins import UID_BITS
-from .randomness import Epoch, derive
-from .run import Run, rows_of
-from .spec import Spec, infer_spec
 
 ReaderT = TypeVar("ReaderT", bound="ReaderBase")
 

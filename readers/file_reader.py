@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from .base import ReaderBase
-from .chunk import Chunk, Column, Sample, numbered
+from .engine.chunk import Chunk, Column, Sample, numbered
+from .engine.job import Job
+from .engine.origins import origin_codes
+from .engine.overrides import stands_in_for
+from .engine.randomness import Epoch, Indices, scramble
+from .engine.run import Run
+from .engine.seeding import OwnGlobals, takes
+from .engine.spec import Spec, conform, parse_spec
 from .errors import ConfigError, require
-from .job import Job
-from .origins import origin_codes
-from .overrides import stands_in_for
-from .randomness import Epoch, Indices, scramble
-from .run import Run
-from .seeding import OwnGlobals, takes
-from .spec import Spec, conform, parse_spec
 
 
 class FileReader(ReaderBase):

@@ -7,13 +7,13 @@ from typing import Any
 
 from . import state
 from .base import ReaderBase, known_length
-from .chunk import Sample
+from .engine.chunk import Sample
+from .engine.overrides import hidden_methods_named
+from .engine.randomness import Epoch
+from .engine.run import Run, Watch, rows_of
+from .engine.spec import Spec
+from .engine.tally import Tally
 from .errors import ReaderError, require, require_count
-from .overrides import hidden_methods_named
-from .randomness import Epoch
-from .run import Run, Watch, rows_of
-from .spec import Spec
-from .tally import Tally
 
 
 class ReaderHolder:

@@ -10,7 +10,7 @@ import numpy as np
 from .base import ReaderBase
 from .errors import ReaderError, log, require, require_count
 from .holder import ReaderHolder
-from .imports import optional
+from .host.imports import optional
 
 torch = optional("torch", "feedline.readers.pytorch")
 

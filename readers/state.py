@@ -21,9 +21,9 @@ import numpy as np
 
 from .base import DecoratedReader, ReaderBase
 from .decorators.shard import Shard
+from .engine.randomness import Epoch
 from .errors import StateError
 from .file_reader import FileReader
-from .randomness import Epoch
 
 VERSION = 1
 #: Stands for an option that names a file or folder. Data may move, so it matches anything.

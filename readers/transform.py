@@ -4,13 +4,13 @@ from functools import cached_property
 from typing import Any
 
 from .base import DecoratedReader
-from .chunk import Array, Chunk, Sample
+from .engine.chunk import Array, Chunk, Sample
+from .engine.job import Job
+from .engine.overrides import stands_in_for
+from .engine.randomness import Epoch, uniforms
+from .engine.seeding import takes
+from .engine.spec import Field, Spec, infer_spec, missing_field
 from .errors import ConfigError
-from .job import Job
-from .overrides import stands_in_for
-from .randomness import Epoch, uniforms
-from .seeding import takes
-from .spec import Field, Spec, infer_spec, missing_field
 
 
 class Transform(DecoratedReader):

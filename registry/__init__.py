@@ -1,6 +1,6 @@
 """From names and YAML files to readers."""
 
-from .config import load_config
+from .config.loading import load_config
 from .conformance import check_reader
 from .main import reader_main
 from .names import register

@@ -1,10 +1,10 @@
 """Builds the chain of readers that a plan describes."""
 
 from ..readers import DecoratedReader, FileReader, OnError, ReaderBase
+from ..readers.engine.overrides import hidden_methods_named
 from ..readers.errors import require
-from ..readers.overrides import hidden_methods_named
+from .config.keys import Config
 from .declared import declare
-from .keys import Config
 from .plan import Plan
 
 

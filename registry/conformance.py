@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..readers import ReaderHolder
-from ..readers.files.locations import PathName
-from ..readers.randomness import Epoch
-from ..readers.spec import Spec, describe
-from .config import as_config
-from .keys import Config
+from ..readers.engine.randomness import Epoch
+from ..readers.engine.spec import Spec, describe
+from ..readers.storage.locations import PathName
+from .config.keys import Config
+from .config.loading import as_config
 from .main import reader_main
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..readers import Field, FileReader
+from ..readers.engine.spec import parse_spec, unflatten
 from ..readers.errors import require
-from ..readers.spec import parse_spec, unflatten
 
 
 def declare(

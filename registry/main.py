@@ -5,18 +5,18 @@ from functools import partial
 from typing import Any
 
 from ..readers import ConfigError, ReaderBase, ReaderHolder, Shard
+from ..readers.engine.overrides import hidden_methods_named
+from ..readers.engine.randomness import Epoch
 from ..readers.errors import log, require_choice, suggest
-from ..readers.files.locations import PathName
 from ..readers.files.record_files import RecordFiles
-from ..readers.overrides import hidden_methods_named
-from ..readers.randomness import Epoch
-from ..readers.ranks import rank_and_world_size
+from ..readers.host.ranks import rank_and_world_size
+from ..readers.storage.locations import PathName
 from .build import build
-from .config import as_config
-from .keys import SECTIONS, Config
+from .config.keys import SECTIONS, Config
+from .config.loading import as_config
 from .names import import_plugins
-from .paddleocr.lanes import Lanes
-from .paddleocr.translate import PaddleOCRHolder, Translated, refuse_version_2, translated
+from .paddleocr.v1.lanes import Lanes
+from .paddleocr.v1.translate import PaddleOCRHolder, Translated, refuse_version_2, translated
 from .plan import plan_section
 
 

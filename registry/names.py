@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from .. import readers
 from ..readers import ConfigError, ReaderBase
 from ..readers.errors import log, require, suggest
-from ..readers.imports import load_plugin_file
+from ..readers.host.imports import load_plugin_file
 
 T = TypeVar("T", bound=Callable[..., Any])
 

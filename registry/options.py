@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from ..readers.errors import suggest
-from .keys import Config
+from .config.keys import Config
+from .config.yaml_file import Key
 from .names import resolve
-from .yaml_file import Key
 
 _PLAIN: dict[Any, tuple[Any, str]] = {
     bool: (bool, "true or false"),

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..readers import DecoratedReader, Generator, Map, Multiprocess
+from .config.keys import Config
+from .config.yaml_file import Key
 from .declared import declare
-from .keys import Config
 from .names import is_reader_class, resolve
 from .options import Schema
-from .yaml_file import Key
 
 
 @dataclass

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..readers import ReaderHolder
-from ..readers.collate import batch_length
+from ..readers.decorators.collate import batch_length
+from ..readers.engine.randomness import Epoch
 from ..readers.errors import require, require_choice
-from ..readers.randomness import Epoch
 from ..registry import load_config
-from ..registry.keys import SECTIONS
+from ..registry.config.keys import SECTIONS
 
 
 def add_config_arguments(parser: argparse.ArgumentParser, mode: bool = True, required: bool = True) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..readers import Batch, Bucket, ReaderBase
-from ..readers.chunk import Sample
+from ..readers.engine.chunk import Sample
 
 
 def samples_of(batch: Sample, reader: ReaderBase) -> list[Sample]:

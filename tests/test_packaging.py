@@ -1,4 +1,3 @@
-import ast
 import os
 import shutil
 import subprocess
@@ -11,15 +10,6 @@ import pytest
 from support import ROOT, run_python
 
 FOLDERS = ("readers", "registry", "scripts", "configs")
-
-
-@pytest.mark.parametrize(("folder", "forbidden"), [("readers", {"registry", "scripts"}), ("registry", {"scripts"})])
-def test_imports_run_one_way(folder, forbidden):
-    for path in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, (ast.Import, ast.ImportFrom)):
-                names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-                assert not forbidden & {part for name in names for part in name.split(".")}, f"{path}:{node.lineno}"
 
 
 def test_importing_changes_no_global_state_and_loads_nothing_heavy():

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase, Reorder
-from ..chunk import Absent, Chunk
+from ..engine.chunk import Absent, Chunk
+from ..engine.overrides import stands_in_for
+from ..engine.randomness import Epoch, scramble
+from ..engine.run import Run, in_this_process
+from ..engine.spec import missing_field
 from ..errors import ConfigError, DataError, require, require_count
-from ..overrides import stands_in_for
-from ..randomness import Epoch, scramble
-from ..run import Run, in_this_process
-from ..spec import missing_field
 from .branches import salted
 from .combine import Concat
 from .mix import Mix

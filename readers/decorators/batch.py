@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..chunk import Chunk, Sample, recut
-from ..collate import Collate
+from ..engine.chunk import Chunk, Sample, recut
+from ..engine.failures import Failure
+from ..engine.job import Job, Workplace
+from ..engine.randomness import Epoch
+from ..engine.run import Run
+from ..engine.spec import Spec
 from ..errors import require, require_count
-from ..failures import Failure
-from ..job import Job, Workplace
-from ..randomness import Epoch
-from ..run import Run
-from ..spec import Spec
+from .collate import Collate
 
 
 class Batch(DecoratedReader):

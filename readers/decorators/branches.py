@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..chunk import Absent, Chunk, join
-from ..randomness import Indices, scramble
+from ..engine.chunk import Absent, Chunk, join
+from ..engine.randomness import Indices, scramble
 
 
 def tagged(tickets: Chunk, tag: str, branch: int) -> Chunk:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..base import Collector, ReaderBase
-from ..chunk import Absent, Chunk, join, recut
-from ..collate import Collate
+from ..engine.chunk import Absent, Chunk, join, recut
+from ..engine.job import Workplace
+from ..engine.randomness import Epoch, scramble
+from ..engine.run import Run
+from ..engine.spec import Spec, missing_field
 from ..errors import ConfigError, require, require_count
-from ..job import Workplace
-from ..randomness import Epoch, scramble
-from ..run import Run
-from ..spec import Spec, missing_field
+from .collate import Collate
 
 
 class Bucket(Collector):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..chunk import Array, Chunk, Column, Sample
+from ..engine.chunk import Array, Chunk, Column, Sample
+from ..engine.job import Job
+from ..engine.overrides import stands_in_for
+from ..engine.spec import Field, Spec, describe
 from ..errors import ConfigError, DataError, require
-from ..job import Job
-from ..overrides import stands_in_for
-from ..spec import Field, Spec, describe
 from ..transform import Transform
 
 

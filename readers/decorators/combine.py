@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..chunk import Chunk, Column, Sample, numbered, recut
+from ..engine.chunk import Chunk, Column, Sample, numbered, recut
+from ..engine.job import Job
+from ..engine.randomness import Epoch
+from ..engine.run import Run
+from ..engine.spec import Spec, widest
 from ..errors import ConfigError, require
 from ..files.memory import Memory
 from ..files.record_files import RecordFiles
-from ..job import Job
-from ..randomness import Epoch
-from ..run import Run
-from ..spec import Spec, widest
 from .branches import load_branches, tagged, untagged
 from .on_error import OnError
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..chunk import Sample
+from ..engine.chunk import Sample
+from ..engine.seeding import takes
+from ..engine.spec import Spec, parse_spec
 from ..errors import ConfigError, DataError, require
-from ..seeding import takes
-from ..spec import Spec, parse_spec
 from ..transform import Transform
 from .columns import field_names
 

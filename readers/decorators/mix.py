@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..base import ReaderBase
-from ..chunk import Chunk, join, numbered
+from ..engine.chunk import Chunk, join, numbered
+from ..engine.job import Job
+from ..engine.randomness import Epoch, permute, scramble, uniforms
+from ..engine.run import Run
 from ..errors import DataError, require, require_count
-from ..job import Job
-from ..randomness import Epoch, permute, scramble, uniforms
-from ..run import Run
 from .branches import load_branches, merged, salted, tagged, untagged
 from .combine import Combiner
 from .quotas import share_out

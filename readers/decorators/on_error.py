@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..chunk import Chunk, join
+from ..engine.chunk import Chunk, join
+from ..engine.failures import Failure
+from ..engine.job import Job
+from ..engine.randomness import Epoch, derive, scramble
+from ..engine.tally import BadSample, Screening
 from ..errors import DataError, require, require_choice
-from ..failures import Failure
-from ..job import Job
-from ..randomness import Epoch, derive, scramble
-from ..tally import BadSample, Screening
 
 _REDRAWS = 32
 

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Generator, Iterator
 
 from ..base import Collector, ReaderBase
-from ..chunk import Chunk
+from ..engine.chunk import Chunk
+from ..engine.run import Run, in_this_process
 from ..errors import log, require_count
-from ..run import Run, in_this_process
 from ..transform import Transform
 
 

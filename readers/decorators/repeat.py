@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase, Reorder
-from ..chunk import Chunk, numbered
+from ..engine.chunk import Chunk, numbered
+from ..engine.job import Job
+from ..engine.randomness import Epoch
+from ..engine.run import Run
 from ..errors import DataError, require, require_count
-from ..job import Job
-from ..randomness import Epoch
-from ..run import Run
 from .branches import load_branches, salted, tagged, untagged
 
 #: The size of an endless indexed reader. No run gets there, and positions stay clear of overflow.

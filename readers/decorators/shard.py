@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 
 from ..base import ReaderBase, Reorder
-from ..chunk import Array, Chunk, numbered, recut
+from ..engine.chunk import Array, Chunk, numbered, recut
+from ..engine.job import Job
+from ..engine.randomness import Epoch, scramble
+from ..engine.run import Run
+from ..engine.spec import Field, Spec
 from ..errors import require, require_choice, require_count
-from ..job import Job
-from ..randomness import Epoch, scramble
-from ..ranks import rank_and_world_size
-from ..run import Run
-from ..spec import Field, Spec
+from ..host.ranks import rank_and_world_size
 
 
 class Shard(Reorder):

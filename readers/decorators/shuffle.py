@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..base import ReaderBase, Reorder
-from ..chunk import Chunk, join, numbered, recut
+from ..engine.chunk import Chunk, join, numbered, recut
+from ..engine.randomness import Epoch, permute, scramble
+from ..engine.run import Run
 from ..errors import require_count
-from ..randomness import Epoch, permute, scramble
-from ..run import Run
 
 _STREAM_BLOCK = 256
 

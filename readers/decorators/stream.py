@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..base import Collector
-from ..chunk import Chunk, Sample, numbered
+from ..engine.chunk import Chunk, Sample, numbered
+from ..engine.origins import NO_ORIGIN
+from ..engine.randomness import Epoch, scramble
+from ..engine.run import Run
+from ..engine.seeding import OwnGlobals
+from ..engine.spec import Spec
 from ..errors import require
 from ..file_reader import detached
-from ..origins import NO_ORIGIN
-from ..randomness import Epoch, scramble
-from ..run import Run
-from ..seeding import OwnGlobals
-from ..spec import Spec
 
 
 class StreamDecorator(Collector):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..chunk import Chunk
+from ..engine.chunk import Chunk
+from ..engine.job import Job
+from ..engine.randomness import Epoch
+from ..engine.run import Run
 from ..errors import require_count
-from ..job import Job
-from ..randomness import Epoch
-from ..run import Run
 
 #: Up to this count, a position has room for the source's position as well.
 _MOST_PACKED = 1 << 24

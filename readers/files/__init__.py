@@ -1,7 +1,6 @@
 """Readers that make samples, and writers. Each reader class listed here gets a config name."""
 
-from .cifar import Cifar10, Cifar100
-from .cifar_to_mindrecord import Cifar10ToMR, Cifar100ToMR
+from .cifar import Cifar10, Cifar10ToMR, Cifar100, Cifar100ToMR
 from .generator import Generator
 from .image_folder import ImageFolder
 from .label_list import LabelList

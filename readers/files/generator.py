@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from ..engine.randomness import Epoch
+from ..engine.seeding import takes
 from ..errors import require
 from ..file_reader import FileReader
-from ..randomness import Epoch
-from ..seeding import takes
 
 
 class Generator(FileReader):

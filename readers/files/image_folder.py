@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..chunk import Array, Sample
+from ..engine.chunk import Array, Sample
+from ..engine.spec import Field, Spec
 from ..errors import DataError, log, require
 from ..file_reader import FileReader
-from ..spec import Field, Spec
-from ..textfile import as_utf8
-from .locations import PathName, expand, is_url, read_bytes, shown
+from ..storage.locations import PathName, expand, is_url, read_bytes, shown
+from ..storage.textfile import as_utf8
 
 IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",

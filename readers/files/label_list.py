@@ -13,15 +13,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..chunk import Column, Sample
+from ..engine.chunk import Column, Sample
+from ..engine.job import TRAIL_ORIGIN, Job, note
+from ..engine.randomness import Indices
+from ..engine.spec import Field, Spec
 from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
-from ..job import TRAIL_ORIGIN, Job, note
-from ..randomness import Indices
-from ..spec import Field, Spec
+from ..storage.lines import Lines
+from ..storage.locations import PathName, Paths, expand, is_url, read_bytes, shown
 from .image_folder import IMAGE_SUFFIXES
-from .lines import Lines
-from .locations import PathName, Paths, expand, is_url, read_bytes, shown
 
 _CLASS_NUMBER = re.compile(r"\s*[+-]?\d{1,18}\s*")
 _NO_FILE = (FileNotFoundError, IsADirectoryError, NotADirectoryError)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..chunk import Column, Sample
+from ..engine.chunk import Column, Sample
+from ..engine.job import Job
+from ..engine.randomness import Indices
+from ..engine.spec import Spec, describe, infer_spec
 from ..errors import require
 from ..file_reader import FileReader, detached
-from ..job import Job
-from ..randomness import Indices
-from ..spec import Spec, describe, infer_spec
 
 _INSPECTED_ROWS = 256
 

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..chunk import Chunk, Column, Sample
+from ..engine.chunk import Chunk, Column, Sample
+from ..engine.job import Job
+from ..engine.overrides import stands_in_for
+from ..engine.randomness import Epoch, Indices, permute
 from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
-from ..job import Job
-from ..overrides import stands_in_for
-from ..randomness import Epoch, Indices, permute
-from ..ranks import rank_and_world_size
-from .offsets import cached_offsets
-from .ranges import RangeFile, gather_from, sampled_digest
-from .scanning import (
+from ..host.ranks import rank_and_world_size
+from ..storage.offsets import cached_offsets
+from ..storage.ranges import RangeFile, gather_from, sampled_digest
+from ..storage.scanning import (
     BAD_COMPRESSION,
     BAD_HEADER,
     DAMAGE,

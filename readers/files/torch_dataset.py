@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..chunk import Chunk, Sample
+from ..engine.chunk import Chunk, Sample
+from ..engine.job import Job
+from ..engine.seeding import OwnGlobals
 from ..errors import require
 from ..file_reader import FileReader
-from ..imports import optional
-from ..job import Job
-from ..seeding import OwnGlobals
+from ..host.imports import optional
 
 
 class TorchDataset(FileReader):

@@ -6,11 +6,11 @@ import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..chunk import Sample
+from ..engine.chunk import Sample
 from ..errors import DataError, require
-from .locations import Paths, expand
+from ..storage.locations import Paths, expand
+from ..storage.scanning import BAD_HEADER, CUT, DAMAGE, Cursor, Found
 from .record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
-from .scanning import BAD_HEADER, CUT, DAMAGE, Cursor, Found
 
 _KEY = "__key__"
 _BLOCK, _ZEROS = tarfile.BLOCKSIZE, bytes(tarfile.BLOCKSIZE)

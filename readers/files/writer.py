@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..chunk import Array, Sample
+from ..engine.chunk import Array, Sample
+from ..engine.spec import Field, Spec, conform, parse_spec
 from ..errors import DataError, ReaderError, require
-from ..spec import Field, Spec, conform, parse_spec
-from .locations import PathName, is_url, shown
+from ..storage.locations import PathName, is_url, shown
 
 WriterT = TypeVar("WriterT", bound="Writer")
 #: A writer that collects rows holds about this much, counting the Python objects around each row.

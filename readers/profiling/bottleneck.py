@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from ..base import ReaderBase
 from ..decorators import Batch, Cache, Zip
 from ..file_reader import FileReader
+from ..host.cores import fair_share_of_cores
 from ..transforms.image import DecodeImage
 from ..workers import Multiprocess
-from ..workers.cores import fair_share_of_cores
 from .recording import Cost
 
 #: A consumer that waits less than this share of its time has little to gain.

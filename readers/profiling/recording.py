@@ -6,10 +6,10 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from ..chunk import Sample
-from ..collate import batch_length
-from ..run import Observer, Runnable
-from ..tally import Report, Span
+from ..decorators.collate import batch_length
+from ..engine.chunk import Sample
+from ..engine.run import Observer, Runnable
+from ..engine.tally import Report, Span
 
 #: Totals cover the whole recording; of single events only the latest are kept.
 _EVENTS_KEPT = 100_000

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from ..engine.job import Outcome, Task
 from ..errors import WorkerError, log
-from ..job import Outcome, Task
 
 
 class Backend(Protocol):

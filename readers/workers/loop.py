@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
+from ..engine.failures import Failure
+from ..engine.job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
+from ..engine.origins import NO_ORIGIN
 from ..errors import WorkerError
-from ..failures import Failure
-from ..imports import load_plugin_sources
-from ..job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
-from ..origins import NO_ORIGIN
+from ..host.descriptors import unshare_file_positions
+from ..host.imports import load_plugin_sources
 from .channel import Channel
-from .descriptors import unshare_file_positions
 from .memory import Packed, Slot, mapped
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..chunk import Array, address
+from ..engine.chunk import Array, address
 
 _ALIGNMENT = 64
 _SMALLEST_SLOT = 16 << 20

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ..base import Collector, ReaderBase
-from ..chunk import Chunk
+from ..engine.chunk import Chunk
+from ..engine.job import Outcome
+from ..engine.run import Run, Runnable
 from ..errors import log, require, require_choice, require_count
-from ..job import Outcome
-from ..run import Run, Runnable
+from ..host.cores import fair_share_of_cores
 from .backend import Backend
-from .cores import fair_share_of_cores
-from .line import Crew
+from .task_queue import Crew
 
 
 class Multiprocess(Collector):

@@ -8,11 +8,11 @@ import weakref
 from typing import Any
 
 from ..base import ReaderBase
-from ..chunk import Array
+from ..engine.chunk import Array
+from ..engine.job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
+from ..engine.origins import NO_ORIGIN
 from ..errors import WorkerError, log
-from ..imports import plugin_sources
-from ..job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
-from ..origins import NO_ORIGIN
+from ..host.imports import plugin_sources
 from .backend import dump_chain, wait_until
 from .memory import Slot
 from .process import Order, WorkerProcess

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..chunk import Array
-from ..failures import Failure
-from ..job import TRAIL_ORIGIN, TRAIL_TASK, Task
-from ..origins import NO_ORIGIN
+from ..engine.chunk import Array
+from ..engine.failures import Failure
+from ..engine.job import TRAIL_ORIGIN, TRAIL_TASK, Task
+from ..engine.origins import NO_ORIGIN
 from .channel import Channel
 from .loop import serve
 from .memory import Packed, anonymous_file, mapped

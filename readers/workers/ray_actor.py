@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base import ReaderBase
-from ..chunk import Array
+from ..engine.chunk import Array
+from ..engine.failures import Failure
 from ..errors import ReaderError, WorkerError
-from ..failures import Failure
-from ..imports import load_plugin_sources, plugin_sources
+from ..host.imports import load_plugin_sources, plugin_sources
 from .backend import dump_chain
 from .pool import Pool
 

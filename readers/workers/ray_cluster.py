@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ..errors import WorkerError, require
-from ..imports import optional
+from ..host.imports import optional
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 #: Ray's switch for a single host. Without it Ray listens on every interface, and learns this host's address by

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..base import ReaderBase
+from ..engine.failures import Failure
+from ..engine.job import Outcome, Task
 from ..errors import WorkerError, log
-from ..failures import Failure
-from ..job import Outcome, Task
 from .backend import wait_until
 from .ray_actor import Actor, Parcel, Shipment
 from .ray_cluster import connect

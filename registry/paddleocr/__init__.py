@@ -1,4 +1,4 @@
-"""Runs the configs and custom readers of PaddleOCR 1.x, by translating their sections into native ones."""
+"""What programs written for PaddleOCR import."""
 
 from .characters import CharacterOps
 

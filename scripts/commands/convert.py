@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...readers import Cifar10ToMR, Cifar100ToMR, Field, LMDBWriter, MindRecordWriter, ReaderHolder, TFRecordWriter
-from ...readers.chunk import Sample
+from ...readers.engine.chunk import Sample
+from ...readers.engine.spec import Spec, infer_spec
 from ...readers.errors import require, require_choice
 from ...readers.files.writer import Writer
-from ...readers.opencv import cv2
-from ...readers.spec import Spec, infer_spec
+from ...readers.host.opencv import cv2
 from ...registry import reader_main
 from ..common import add_config_arguments, config_from, with_progress
 from ..unbatch import samples_of

@@ -6,7 +6,7 @@ import textwrap
 
 from ...readers import ConfigError
 from ...registry.catalogue import KINDS, entry
-from ...registry.keys import SECTIONS
+from ...registry.config.keys import SECTIONS
 from ...registry.main import open_section
 from ...registry.names import known_names
 from ..common import add_config_arguments, config_from

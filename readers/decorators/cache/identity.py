@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
+from ...engine.randomness import Epoch
 from ...file_reader import FileReader
-from ...randomness import Epoch
 from ...transform import Transform
 
 _DEEPEST = 24

@@ -5,11 +5,11 @@ import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...chunk import Chunk
+from ...engine.chunk import Chunk
+from ...engine.job import Job, Loadable
+from ...engine.seeding import global_state
 from ...errors import ConfigError
 from ...file_reader import FileReader
-from ...job import Job, Loadable
-from ...seeding import global_state
 from ...transform import Transform
 from ..on_error import OnError
 

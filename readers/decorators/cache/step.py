@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...base import DecoratedReader, ReaderBase, Reorder
-from ...chunk import Chunk
+from ...engine.chunk import Chunk
+from ...engine.job import Job, note
+from ...engine.randomness import Epoch, Indices
+from ...engine.tally import Report, Screening
 from ...errors import require
 from ...file_reader import FileReader
 from ...files.record_files import RecordFiles
-from ...job import Job, note
-from ...randomness import Epoch, Indices
-from ...tally import Report, Screening
 from ...transform import Transform
 from ..branches import merged
 from ..combine import Concat

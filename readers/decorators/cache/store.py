@@ -26,9 +26,9 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.randomness import Indices
 from ...errors import ConfigError, DataError
-from ...randomness import Indices
 from ...workers.memory import anonymous_file
 from .entry import Codec, padding
 

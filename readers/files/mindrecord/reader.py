@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Column, Sample
+from ...engine.chunk import Column, Sample
+from ...engine.job import Job
+from ...engine.randomness import Indices
+from ...engine.spec import Spec
 from ...errors import ConfigError, DataError, require, require_choice
 from ...file_reader import FileReader
-from ...job import Job
-from ...randomness import Indices
-from ...spec import Spec
-from ..locations import Paths, expand, shown
-from ..offsets import cached_offsets
-from ..ranges import gather_from, sampled_digest
+from ...storage.locations import Paths, expand, shown
+from ...storage.offsets import cached_offsets
+from ...storage.ranges import gather_from, sampled_digest
 from .shard import LOST, PREFIX, Shard
 
 

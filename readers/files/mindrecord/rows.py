@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Array, Column, Sample
+from ...engine.chunk import Array, Column, Sample
+from ...engine.spec import Field, Spec
 from ...errors import DataError, require
-from ...imports import optional
-from ...spec import Field, Spec
+from ...host.imports import optional
 
 TYPES = {name: Field(name).dtype for name in ("int32", "int64", "float32", "float64", "string", "bytes")}
 _PYTHON_TYPES: dict[str, set[type]] = {"i": {int}, "f": {int, float}, "U": {str}}

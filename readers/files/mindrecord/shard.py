@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
+from ...engine.spec import Field
 from ...errors import DataError
-from ...spec import Field
-from ..locations import open_binary
-from ..ranges import RangeFile
+from ...storage.locations import open_binary
+from ...storage.ranges import RangeFile
 from .rows import TYPES, RowCodec, check_schema, is_blob
 
 PREFIX = 8

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...chunk import Sample
+from ...engine.chunk import Sample
+from ...engine.spec import Field
 from ...errors import ConfigError, DataError, ReaderError, require, require_choice, require_count
-from ...imports import optional
-from ...spec import Field
-from ..locations import PathName
+from ...host.imports import optional
+from ...storage.locations import PathName
 from ..writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, folder_and_name, writer_spec
 from .rows import TYPES, RowCodec, check_schema, is_blob, plain
 from .shard import LARGEST_HEADER, LARGEST_PAGE, PREFIX, Shard

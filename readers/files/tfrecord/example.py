@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import DataError
-from ...imports import optional
+from ...host.imports import optional
 
 #: The values of a feature. One that has no kind counts as a list of no bytes.
 Values = Array | list[bytes]

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.randomness import Indices
 from ...errors import DataError
-from ...imports import optional
-from ...randomness import Indices
-from ..scanning import BAD_HEADER, CUT, DAMAGE, Cursor, Found
+from ...host.imports import optional
+from ...storage.scanning import BAD_HEADER, CUT, DAMAGE, Cursor, Found
 
 HEAD, TAIL = 12, 4
 #: Where a header may start: a length below 4 GiB, and a CRC that is not zero.

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Column, Sample
+from ...engine.chunk import Column, Sample
+from ...engine.spec import Field, Spec
 from ...errors import DataError, require, require_choice, suggest
-from ...spec import Field, Spec
-from ..locations import PathName, Paths, expand
+from ...storage.locations import PathName, Paths, expand
+from ...storage.scanning import Cursor, Found
 from ..record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
-from ..scanning import Cursor, Found
 from . import framing
 from .example import Values, parse_example
 from .lockstep import Stacked, parse_examples

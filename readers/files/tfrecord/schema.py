@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import ConfigError, DataError, require, require_choice, require_count
-from ..locations import PathName, is_url, read_bytes, shown
+from ...storage.locations import PathName, is_url, read_bytes, shown
 from .example import Values
 
 _TYPES = (

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...chunk import Sample
+from ...engine.chunk import Sample
+from ...engine.spec import describe
 from ...errors import DataError, require, require_choice
-from ...spec import describe
-from ..locations import PathName
+from ...storage.locations import PathName
 from ..writer import Writer, folder_and_name, narrowed, writer_spec
 from .example import Values, serialize_example
 from .framing import framed

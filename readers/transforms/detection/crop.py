@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.spec import Field, Spec
 from ...errors import require, require_count
-from ...opencv import cv2
-from ...spec import Field, Spec
+from ...host.opencv import cv2
 from ..image.base import ImageTransform, height_and_width
 from .polygons import polygons_of
 

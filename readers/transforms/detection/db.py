@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.job import note
+from ...engine.spec import Field, Spec
 from ...errors import require
-from ...job import note
-from ...opencv import cv2
-from ...spec import Field, Spec
+from ...host.opencv import cv2
 from ..image.base import ImageTransform
 from .polygons import clipper, polygons_of
 

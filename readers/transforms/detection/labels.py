@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.job import note
+from ...engine.spec import Field, Spec
 from ...errors import ConfigError, DataError
-from ...job import note
-from ...spec import Field, Spec
 from ...transform import Transform
 from .polygons import clipper
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
 from ...errors import DataError
-from ...imports import optional
+from ...host.imports import optional
 
 
 def clipper() -> Any:

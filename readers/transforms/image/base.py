@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase, Reorder
-from ...chunk import Array, Chunk, Sample
+from ...engine.chunk import Array, Chunk, Sample
+from ...engine.spec import Field, Spec, describe, widest
 from ...errors import ConfigError, DataError, require
-from ...opencv import load_opencv
-from ...spec import Field, Spec, describe, widest
+from ...host.opencv import load_opencv
 from ...transform import Transform
 
 _MOST_COLOR_CHANNELS = 4

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.spec import Spec
 from ...errors import ConfigError, require
-from ...opencv import cv2
-from ...spec import Spec
+from ...host.opencv import cv2
 from .base import ImageTransform, finite_numbers, interval
 from .decode import DecodeImage
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array
+from ...engine.chunk import Array
+from ...engine.spec import Field, Spec
 from ...errors import DataError, require, require_choice, require_count
-from ...spec import Field, Spec
 from .base import finite_numbers, height_and_width
 from .flip import mirrored
 from .geometry import IDENTITY, GeometricTransform, Matrix

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Absent, Array, Chunk, Sample
+from ...engine.chunk import Absent, Array, Chunk, Sample
+from ...engine.job import Job
+from ...engine.spec import Field, Spec, describe
 from ...errors import ConfigError, DataError, require, require_choice, require_count
-from ...job import Job
-from ...opencv import cv2
-from ...spec import Field, Spec, describe
+from ...host.opencv import cv2
 from .base import ImageTransform, height_and_width
 from .headers import read_header
 from .jpeg import decode_jpeg, jpeg_header

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import require
-from ...opencv import cv2
+from ...host.opencv import cv2
 from .geometry import IDENTITY, GeometricTransform, Matrix
 
 

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...chunk import Array, Chunk, Sample
+from ...engine.chunk import Array, Chunk, Sample
+from ...engine.job import Job
+from ...engine.overrides import stands_in_for
+from ...engine.spec import Field, Spec
 from ...errors import ConfigError, DataError, require_choice
-from ...job import Job
-from ...opencv import cv2
-from ...overrides import stands_in_for
-from ...spec import Field, Spec
+from ...host.opencv import cv2
 from .base import ImageTransform
 
 #: ((a, b, c), (d, e, f)) takes the point x, y to a * x + b * y + c, d * x + e * y + f.

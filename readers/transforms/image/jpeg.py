@@ -5,10 +5,10 @@ import re
 import numpy as np
 import simplejpeg
 
-from ...chunk import Array
+from ...engine.chunk import Array
+from ...engine.job import note
 from ...errors import DataError
-from ...job import note
-from ...opencv import cv2
+from ...host.opencv import cv2
 from .headers import exif_orientation
 
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}

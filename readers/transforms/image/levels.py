@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...chunk import Array
-from ...opencv import cv2
+from ...engine.chunk import Array
+from ...host.opencv import cv2
 
 #: `cv2.addWeighted` is over twice as fast as a look-up, but it rounds differently where it does not use vectors:
 #: in short rows, and at the ends of the tiles that it cuts large arrays into. It gets neither.

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Chunk, Column, Sample
+from ...engine.chunk import Array, Chunk, Column, Sample
+from ...engine.job import Job
+from ...engine.spec import Field, Spec
 from ...errors import ConfigError, require, require_choice
-from ...job import Job
-from ...spec import Field, Spec
 from .base import ImageTransform, finite_numbers
 from .geometry import GeometricTransform
 from .levels import Levels, Writer

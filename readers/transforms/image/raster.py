@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import DataError
-from ...opencv import cv2
+from ...host.opencv import cv2
 from .headers import EXTRA_SAMPLES, ORIENTATION, Header, tiff_tags
 
 _PREMULTIPLIED, _STRAIGHT = 1, 2

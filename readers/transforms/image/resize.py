@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import require, require_count
-from ...opencv import cv2
+from ...host.opencv import cv2
 from .base import height_and_width, interval
 from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Chunk, Sample
+from ...engine.chunk import Array, Chunk, Sample
+from ...engine.job import Job
+from ...engine.overrides import stands_in_for
+from ...engine.spec import Field, Spec
 from ...errors import require
-from ...job import Job
-from ...opencv import cv2
-from ...overrides import stands_in_for
-from ...spec import Field, Spec
+from ...host.opencv import cv2
 from .base import height_and_width
 from .geometry import GeometricTransform, Matrix
 

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import require, require_choice
-from ...opencv import cv2
+from ...host.opencv import cv2
 from .base import finite_numbers, interval
 from .geometry import GeometricTransform, Matrix, interpolation_flag
 

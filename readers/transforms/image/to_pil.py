@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.spec import Field, Spec
 from ...errors import ConfigError
-from ...imports import optional
-from ...spec import Field, Spec
+from ...host.imports import optional
 from .base import ImageTransform
 
 

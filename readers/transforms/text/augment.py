@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...chunk import Array, Sample
+from ...engine.chunk import Array, Sample
+from ...engine.spec import Spec
 from ...errors import require, require_choice
-from ...spec import Spec
 from ..image.base import ImageTransform
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Sample
+from ...engine.chunk import Sample
+from ...engine.spec import Field, Spec
 from ...errors import DataError, require, suggest
-from ...spec import Field, Spec
 from ...transform import Transform
 
 

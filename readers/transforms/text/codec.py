@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from ...errors import ConfigError, DataError, log, require, require_choice
-from ...files.locations import PathName, expand, read_bytes, shown
-from ...textfile import as_utf8
+from ...storage.locations import PathName, expand, read_bytes, shown
+from ...storage.textfile import as_utf8
 
 ALPHABETS = {
     "digits": string.digits,

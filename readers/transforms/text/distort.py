@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array
+from ...engine.chunk import Array
+from ...engine.spec import Field, Spec
 from ...errors import require
-from ...opencv import cv2
-from ...spec import Field, Spec
+from ...host.opencv import cv2
 from .augment import Augmentation
 from .warp import warp
 

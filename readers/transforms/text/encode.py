@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array, Chunk, Sample
+from ...engine.chunk import Array, Chunk, Sample
+from ...engine.job import Job, note
+from ...engine.spec import Field, Spec
 from ...errors import ConfigError, DataError, log, require, require_choice, require_count
-from ...files.locations import PathName
-from ...job import Job, note
-from ...spec import Field, Spec
+from ...storage.locations import PathName
 from ...transform import Transform
 from .codec import ALPHABETS, UNICODE_FORMS, TextCodec, read_dictionary
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Array
+from ...engine.chunk import Array
 from ...errors import require, require_count
-from ...opencv import cv2
+from ...host.opencv import cv2
 from .augment import Augmentation
 
 _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...chunk import Sample
+from ...engine.chunk import Sample
+from ...engine.spec import Field, Spec, describe
 from ...errors import require, require_choice, require_count
-from ...opencv import cv2
-from ...spec import Field, Spec, describe
+from ...host.opencv import cv2
 from ..image.base import ImageTransform, height_and_width
 
 

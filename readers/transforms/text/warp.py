@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...chunk import Array
-from ...opencv import cv2
+from ...engine.chunk import Array
+from ...host.opencv import cv2
 
 #: The warp is worked out once for each cell of about this many pixels a side, and interpolated in between.
 _CELL = 8

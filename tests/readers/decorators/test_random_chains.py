@@ -7,7 +7,7 @@ import random
 import pytest
 
 from feedline import readers as r
-from feedline.readers.randomness import Epoch
+from feedline.readers.engine.randomness import Epoch
 from support import values
 
 

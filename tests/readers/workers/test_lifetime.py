@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from feedline.readers import Multiprocess
-from feedline.readers.workers.cores import fair_share_of_cores
+from feedline.readers.host.cores import fair_share_of_cores
 from feedline.registry import reader_main
 from processes import alive, children, eventually, needs_proc, script
 from support import digests, numbers, read, streamed_numbers, values

@@ -1,0 +1,203 @@
+"""Turns the rows of a chunk into one batch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine.chunk import Absent, Array, Chunk, Column, Sample
+from ..engine.spec import Field, Spec, describe, missing_field
+from ..errors import DataError, require
+
+
+class Collate:
+    """Stacks each field, or else pads it, joins it with LoD offsets or leaves it a list, as asked. See `Batch`."""
+
+    def __init__(
+        self,
+        pad: bool | Sequence[str],
+        pad_value: float | Mapping[str, float],
+        lod: Sequence[str],
+        lists: Sequence[str],
+        spec: Callable[[], Spec],
+    ) -> None:
+        self.pad_all = pad is True
+        self.padded = _names([] if isinstance(pad, bool) else pad)
+        self.pad_value = pad_value
+        self.lists, lod = _names(lists), _names(lod)
+        self.named = [*self.padded, *lod, *self.lists]
+        require(len(set(self.named)) == len(self.named), "A field may be in only one of pad, lod and lists.")
+        for name in lod:
+            if name not in spec():
+                raise missing_field(name, spec(), "batch")
+        self.lod_levels = {name: max(1, spec()[name].lod_level) for name in lod}
+
+    def __call__(self, chunk: Chunk, origin: Callable[[int], str]) -> Sample:
+        for name in self.named:
+            if name not in chunk.columns:
+                raise missing_field(name, chunk.columns, "batch")
+        batch: Sample = {}
+        for name, column in chunk.columns.items():
+            try:
+                made = self._field(name, column)
+            except _Unlike as unlike:
+                first, other = (
+                    f"{'absent' if column[row] is Absent.FIELD else describe(column[row])} in "
+                    f"{origin(int(chunk.origins[row]))}"
+                    for row in unlike.args
+                )
+                raise DataError(
+                    f"Cannot batch the field '{name}': it is {first}, but {other}. Make the samples alike, or name "
+                    "the field in batch's pad, lod or lists option.",
+                    "unequal samples",
+                ) from None
+            for extra in made.keys() - {name}:
+                require(
+                    extra not in chunk.columns, f"batch would replace the field '{extra}'. Rename that field first."
+                )
+            batch.update(made)
+        return batch
+
+    def _field(self, name: str, column: Column) -> Sample:
+        if name in self.lists:
+            return {name: [None if value is Absent.FIELD else value for value in column]}
+        if isinstance(column, list):
+            absent = [value is Absent.FIELD for value in column]
+            if any(absent):
+                if all(absent):
+                    return {}
+                raise _Unlike(absent.index(False), absent.index(True))
+        if name in self.lod_levels:
+            return _with_offsets(name, column, self.lod_levels[name])
+        if name in self.padded or (self.pad_all and _paddable(column)):
+            fill = self.pad_value.get(name, 0) if isinstance(self.pad_value, Mapping) else self.pad_value
+            return _padded(name, column, fill)
+        return {name: _stacked(column)}
+
+    def spec(self, spec: Spec, rows: int | None) -> Spec:
+        """The spec of a batch of `rows` samples."""
+        for name in self.named:
+            if name not in spec:
+                raise missing_field(name, spec, "batch")
+        batch = {}
+        for name, field in spec.items():
+            if name in self.lod_levels:
+                batch[name] = Field(field.dtype, (None, *field.shape[1:]), self.lod_levels[name])
+                for level in range(self.lod_levels[name]):
+                    batch[_lod_name(name, level)] = Field(np.int64, [rows + 1 if rows and not level else None])
+            elif (name in self.lists or not field.numeric) and (field.lod_level or None in field.shape):
+                batch[name] = Field(field.dtype, field.shape, max(field.lod_level, 1) + 1)
+            else:
+                batch[name] = Field(field.dtype, (rows, *field.shape))
+                if name in self.padded or (self.pad_all and name not in self.lists and field.numeric and field.shape):
+                    batch[f"{name}_length"] = Field(np.int64, [rows])
+                    if len(field.shape) > 1:
+                        batch[f"{name}_shape"] = Field(np.int64, [rows, len(field.shape)])
+                elif field.lod_level > 1:
+                    batch[name] = Field(field.dtype, field.shape, field.lod_level + 1)
+        return batch
+
+
+def batch_length(batch: Sample | Sequence[Any]) -> int:
+    """The number of samples in a batch of fields, or in a list of samples."""
+    if not isinstance(batch, dict):
+        return len(batch)
+    offsets = [value for name, value in batch.items() if name.endswith("_lod") and name[:-4] in batch]
+    sized = (len(value) for value in batch.values() if isinstance(value, list) or getattr(value, "ndim", 0) > 0)
+    return len(offsets[0]) - 1 if offsets else next(sized, 1)
+
+
+class _Unlike(Exception):
+    """Holds the numbers of two rows that do not fit together."""
+
+
+def _names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _lod_name(name: str, level: int) -> str:
+    return f"{name}_lod{level + 1 if level else ''}"
+
+
+def _paddable(column: Column) -> bool:
+    field = describe(next((value for value in column if describe(value).shape != (0,)), column[0]))
+    return field.numeric and bool(field.shape)
+
+
+def _numeric(value: Any) -> bool:
+    while isinstance(value, (list, tuple)) and value:
+        value = value[0]
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind not in "USO"
+    return isinstance(value, (int, float, complex, list, tuple)) or hasattr(value, "__dlpack__")
+
+
+def _arrays(column: Column, same_from_axis: int | None) -> list[Array]:
+    """The values as arrays of one rank and dtype, and of one shape from the given axis on."""
+    arrays = []
+    for row, value in enumerate(column):
+        try:
+            arrays.append(np.asarray(value))
+        except ValueError:
+            raise _Unlike(0, row) from None
+    # An empty Python list says nothing about its dtype or its inner axes.
+    blank = [isinstance(value, (list, tuple)) and not value for value in column]
+    model = blank.index(False) if False in blank else 0
+    like = np.empty(0, np.int64) if blank[model] else arrays[model]
+    for row, array in enumerate(arrays):
+        if blank[row] and like.ndim:
+            arrays[row] = array = np.empty((0, *like.shape[1:]), like.dtype)
+        unlike_shape = same_from_axis is not None and array.shape[same_from_axis:] != like.shape[same_from_axis:]
+        if unlike_shape or array.ndim != like.ndim or array.dtype.kind in "USO":
+            raise _Unlike(model, row)
+    return arrays
+
+
+def _stacked(column: Column) -> Any:
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "USO":
+            return column.tolist()
+        return column if column.flags.carray else column.copy()
+    if set(map(type, column)) in ({int}, {float}, {bool}):
+        array = np.array(column)
+        if type(column[0]) is int and array.dtype.kind not in "iu":  # NumPy would round 64-bit hashes to floats.
+            return np.array(column, np.uint64) if min(column) >= 0 and max(column) < 1 << 64 else list(column)
+        return array
+    numeric = [_numeric(value) for value in column]
+    if not any(numeric) or any(
+        not number and isinstance(value, (list, tuple)) for number, value in zip(numeric, column, strict=True)
+    ):
+        return list(column)
+    return np.stack(_arrays(column, 0))
+
+
+def _padded(name: str, column: Column, fill: float) -> Sample:
+    arrays = _arrays(column, None)
+    require(arrays[0].ndim, f"batch cannot pad the field '{name}': it holds single values, not sequences.")
+    shapes = np.array([array.shape for array in arrays], np.int64)
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    fits = dtype.kind in "fc" or np.array(fill).astype(dtype) == fill
+    require(fits, f"pad_value {fill} does not fit the field '{name}', which is {dtype}.")
+    values = np.full((len(arrays), *shapes.max(axis=0)), fill, dtype)
+    for row, array in zip(values, arrays, strict=True):
+        row[tuple(map(slice, array.shape))] = array
+    made = {name: values, f"{name}_length": shapes[:, 0].copy()}
+    return {**made, f"{name}_shape": shapes} if shapes.shape[1] > 1 else made
+
+
+def _with_offsets(name: str, column: Column, levels: int) -> Sample:
+    items, made = list(column), {}
+    try:
+        for level in range(levels):
+            made[_lod_name(name, level)] = np.cumsum([0, *map(len, items)], dtype=np.int64)
+            if level < levels - 1:
+                items = [inner for item in items for inner in item]
+        if not all(map(_numeric, items)):
+            return {name: [value for item in items for value in item], **made}
+        return {name: np.concatenate(_arrays(items or [[]], 1)), **made}
+    except (TypeError, _Unlike) as error:
+        if levels == 1 and isinstance(error, _Unlike):
+            raise
+        raise DataError(
+            f"The field '{name}' does not hold like sequences nested {levels} deep, as batch's lod option needs."
+        ) from None

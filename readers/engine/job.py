@@ -1,0 +1,278 @@
+"""The heavy half of reading: turning tickets into rows, in a worker or in the caller."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, MutableSequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ..errors import DataError
+from .chunk import Array, Chunk, Column, join
+from .failures import Failure, may_pass
+from .origins import NO_ORIGIN, describe_origin
+from .randomness import Epoch, scramble
+from .seeding import Reseeder, globals_kept, seed_globals
+from .tally import Report, Span
+
+T = TypeVar("T")
+
+#: A worker's trail says what it is doing, for the parent to read after a crash or during a stall.
+TRAIL_TASK, TRAIL_STEP, TRAIL_ORIGIN = range(3)
+
+_RETRY_DELAYS = (0.05, 0.2, 1.0, 4.0)
+#: Rows go through a chain in pieces of about this size, which bounds memory and stays near the CPU's cache.
+_PIECE_BYTES = 4 << 20
+_current = threading.local()
+
+
+class Loadable(Protocol):
+    """What a job needs of a reader. `ReaderBase` describes each member."""
+
+    _step_uid: int
+    random: bool
+    piece_rows: int
+
+    @property
+    def step_name(self) -> str: ...
+    @property
+    def batched(self) -> bool: ...
+    @property
+    def salt(self) -> int: ...
+
+    def load_rows(self, tickets: Chunk, job: "Job") -> Chunk: ...
+
+
+class Task(NamedTuple):
+    """One piece of work. Its outcome depends on nothing else, so any worker can do it, and do it again."""
+
+    uid: int
+    tickets: Chunk
+    epoch: Epoch
+    timed: bool = False
+    #: After a crash: go row by row, so that the trail names the sample.
+    careful: bool = False
+    #: (origin, step uid) of samples that kill their worker.
+    deadly: frozenset[tuple[int, int]] = frozenset()
+
+
+class Outcome(NamedTuple):
+    chunk: Chunk
+    #: The first failure that nothing excused. Rows before it are good.
+    failure: Failure | None
+    report: Report
+    seconds: float
+
+
+@dataclass
+class Workplace:
+    """What the process that runs tasks provides."""
+
+    readers: Mapping[int, Loadable]
+    allocate: Callable[[tuple[int, ...], Any], Array] = np.empty
+    trail: MutableSequence[int] = field(default_factory=lambda: [0, 0, NO_ORIGIN])
+    #: In a worker nobody else uses the global generators, so they need not be restored.
+    in_worker: bool = False
+
+    def perform(self, task: Task) -> Outcome:
+        start = time.perf_counter()
+        job = Job(self, task, task.epoch, [], Report(), _Room(0))
+        outer, _current.job = getattr(_current, "job", None), job
+        try:
+            chunk = job.gather(self.readers[task.uid], task.tickets)
+        except Exception as error:
+            step = self.readers.get(self.trail[TRAIL_STEP], self.readers[task.uid])
+            job.failures.append(Failure(-1, error, step.step_name, ""))
+            chunk = task.tickets.take(slice(0))
+        finally:
+            _current.job = outer
+        return Outcome(chunk, job.first_failure(), job.report, time.perf_counter() - start)
+
+    def describe(self, origin: int) -> str:
+        return describe_origin(self.readers, origin)
+
+
+def note(what: str, count: int = 1) -> None:
+    """Count something that a step mended or left out, such as an ignored polygon, for the epoch's totals."""
+    if (job := getattr(_current, "job", None)) is not None:
+        job.report.notes[what] = job.report.notes.get(what, 0) + count
+
+
+@dataclass
+class _Room:
+    """The output buffers of one `gather`, which its pieces fill one after the other."""
+
+    rows: int
+    buffers: dict[object, tuple[Array, int]] = field(default_factory=dict)
+    heaviest_row: int = 1
+
+
+@dataclass
+class Job:
+    """What a reader's `load_rows` works with."""
+
+    place: Workplace
+    task: Task
+    epoch: Epoch
+    #: A row that fails is left out of its chunk and recorded here.
+    failures: list[Failure]
+    report: Report
+    _room: _Room
+
+    def apart(self) -> "Job":
+        """The same job with its own list of failures, for a reader that deals with those of its source."""
+        return Job(self.place, self.task, self.epoch, [], self.report, self._room)
+
+    def branch(self, number: int) -> "Job":
+        return self.at(self.epoch.branch(number))
+
+    def at(self, epoch: Epoch) -> "Job":
+        return Job(self.place, self.task, epoch, self.failures, self.report, self._room)
+
+    def first_failure(self) -> Failure | None:
+        return min(self.failures, key=lambda failure: failure.position, default=None)
+
+    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
+        """The way to call another reader's `load_rows`."""
+        if not len(tickets):
+            return tickets.with_columns({})
+        start = time.perf_counter() if self.task.timed else 0.0
+        chunk = reader.load_rows(tickets, self)
+        if self.task.timed:
+            self.report.spans.append(Span(reader._step_uid, start, time.perf_counter(), len(chunk), os.getpid()))
+        for column in chunk.columns.values() if len(chunk) else ():
+            if isinstance(column, list) or column.flags.owndata:
+                self._room.heaviest_row = max(self._room.heaviest_row, _weight(column[0]))
+        return chunk
+
+    def gather(self, reader: Loadable, tickets: Chunk) -> Chunk:
+        """Load in pieces, and collect them in the task's output memory."""
+        if reader.batched:
+            return self.load(reader, tickets)
+        room = _Room(len(tickets))
+        job = Job(self.place, self.task, self.epoch, self.failures, self.report, room)
+        pieces: list[Chunk] = []
+        start = 0
+        while start < len(tickets) or not pieces:
+            rows = reader.piece_rows
+            piece = job.load(
+                reader, tickets if rows >= len(tickets) and not start else tickets.take(slice(start, start + rows))
+            )
+            reader.piece_rows = max(1, min(_PIECE_BYTES // room.heaviest_row, 64 * rows))
+            pieces.append(piece.with_columns({name: job._stacked(name, c) for name, c in piece.columns.items()}))
+            start += rows
+        return join(pieces)
+
+    def empty(self, owner: object, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Memory for a column that is likely to be delivered as it is: in a worker, the batch's shared memory.
+
+        `shape` starts with the number of rows, and `owner` is any value that tells this column from others.
+        """
+        room = self._room
+        if owner not in room.buffers:
+            room.buffers[owner] = self.place.allocate((max(room.rows, shape[0]), *shape[1:]), dtype), 0
+        buffer, used = room.buffers[owner]
+        if buffer.shape[1:] != shape[1:] or buffer.dtype != dtype or used + shape[0] > len(buffer):
+            return np.empty(shape, dtype)
+        room.buffers[owner] = buffer, used + shape[0]
+        return buffer[used : used + shape[0]]
+
+    def _stacked(self, name: str, column: Column) -> Column:
+        """Move a column of like arrays to the output memory while it is still in the CPU's cache."""
+        first = column[0] if len(column) else None
+        if type(first) is not np.ndarray or not first.ndim or first.dtype.kind in "OUS":
+            return column
+        if isinstance(column, list):
+            layout = (np.ndarray, first.shape, first.dtype)
+            if any(type(v) is not np.ndarray or (np.ndarray, v.shape, v.dtype) != layout for v in column):
+                return column
+        elif not column.flags.owndata or len(column) == self._room.rows:
+            return column
+        stacked = self.empty(name, (len(column), *first.shape), first.dtype)
+        if isinstance(column, list):
+            np.concatenate(column, out=stacked.reshape(len(column) * len(first), *first.shape[1:]))
+        else:
+            stacked[...] = column
+        return stacked
+
+    def at_once(self, step: Loadable, work: Callable[[], T | None]) -> T | None:
+        """Try a vectorised path. None: go row by row, which also finds the row behind any exception."""
+        if self.task.careful:
+            return None
+        self.place.trail[TRAIL_STEP], self.place.trail[TRAIL_ORIGIN] = step._step_uid, NO_ORIGIN
+        try:
+            return work()
+        except (DataError, OSError, MemoryError):
+            return None
+        except Exception as error:  # `each` takes this back if a row explains it.
+            self.report.broken_fast_paths[step._step_uid] = (
+                f"The fast path of {step.step_name} is broken ({type(error).__name__}: {error}), so its samples go "
+                "one at a time. The batches are right, but slower. To decline, a fast path returns None."
+            )
+            return None
+
+    def each(self, step: Loadable, chunk: Chunk, work: Callable[[int], T]) -> tuple[Chunk, list[T]]:
+        """Call `work` with each row's number. Returns the rows that succeeded, and their results."""
+        trail, deadly = self.place.trail, self.task.deadly
+        trail[TRAIL_ORIGIN], trail[TRAIL_STEP] = NO_ORIGIN, step._step_uid
+        results, failed = [], []
+        for row, origin in enumerate(chunk.origins.tolist()):
+            trail[TRAIL_ORIGIN] = origin
+            try:
+                if deadly and (origin, step._step_uid) in deadly:
+                    raise DataError(
+                        f"this sample kills its worker every time, in {step.step_name}. "
+                        "Remove it, or set on_error to skip or replace.",
+                        "kills its worker",
+                    )
+                try:
+                    results.append(work(row))
+                except OSError as error:
+                    results.append(self._retry(work, row, error))
+            except Exception as error:
+                failed.append(row)
+                self.failures.append(
+                    Failure(int(chunk.positions[row]), error, step.step_name, self.place.describe(origin))
+                )
+        trail[TRAIL_ORIGIN] = NO_ORIGIN
+        if not failed:
+            return chunk, results
+        self.report.broken_fast_paths.pop(step._step_uid, None)
+        return chunk.take(np.delete(np.arange(len(chunk)), failed)), results
+
+    def each_seeded(
+        self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool
+    ) -> tuple[Chunk, list[T]]:
+        """`each` for users' code: `work` also gets `rng`, or else `random` and `np.random` are seeded for the row."""
+        if not step.random and not takes_rng:
+            return self.each(step, chunk, work)
+        keys = scramble(chunk.keys, step.salt).tolist()
+        if takes_rng:
+            reseed = Reseeder()
+            return self.each(step, chunk, lambda row: work(row, rng=reseed(keys[row])))
+
+        def seeded(row: int) -> T:
+            seed_globals(keys[row])
+            return work(row)
+
+        with nullcontext() if self.place.in_worker else globals_kept():
+            return self.each(step, chunk, seeded)
+
+    def _retry(self, work: Callable[[int], T], row: int, error: OSError) -> T:
+        for delay in _RETRY_DELAYS:
+            if self.report.storage_down or not may_pass(error):
+                raise error
+            time.sleep(delay)
+            try:
+                return work(row)
+            except OSError as again:
+                error = again
+        self.report.storage_down = may_pass(error)
+        raise error
+
+
+def _weight(value: object) -> int:
+    return len(value) if isinstance(value, bytes) else int(getattr(value, "nbytes", 0))

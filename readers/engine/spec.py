@@ -1,0 +1,159 @@
+"""What the fields of a sample or batch look like: dtype, shape and nesting."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, DataError, require, require_choice, require_count, suggest
+from .chunk import Sample
+
+Shape = tuple[int | None, ...]
+
+
+@dataclass(frozen=True, init=False)
+class Field:
+    """One field of a spec.
+
+    `dtype` is a NumPy dtype; `str`, `bytes` and `object` stand for Python values. None or -1 in `shape` is a
+    free dimension. With `lod_level` n, a value is a sequence nested n deep, such as words (1) or polygons (2),
+    and `shape` is that of its innermost arrays; their own, ragged, first axis may be left out.
+    """
+
+    dtype: np.dtype[Any]
+    shape: Shape
+    lod_level: int
+
+    def __init__(self, dtype: Any, shape: Sequence[int | None] = (), lod_level: int = 0) -> None:
+        try:
+            dtype = np.dtype(str if dtype == "string" else dtype)
+        except (TypeError, ValueError, SyntaxError):
+            raise ConfigError(f"{dtype!r} is not a dtype. Use a name such as float32, int64, str or bytes.") from None
+        require(isinstance(shape, (list, tuple)), f"A shape is a list such as [3, 32, -1], not {shape!r}.")
+        sizes = tuple(None if size == -1 else size for size in shape)
+        for size in sizes:
+            require_count("A dimension that is not free (-1)", 0 if size is None else size, 0)
+        require_count("lod_level", lod_level, 0)
+        if lod_level and sizes[:1] != (None,):
+            sizes = (None, *sizes)
+        object.__setattr__(self, "dtype", np.dtype(dtype.kind) if dtype.kind in "US" else dtype)
+        object.__setattr__(self, "shape", sizes)
+        object.__setattr__(self, "lod_level", lod_level)
+
+    def __str__(self) -> str:
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.dtype.name} ({sizes})" + (f" lod_level {self.lod_level}" if self.lod_level else "")
+
+    @property
+    def numeric(self) -> bool:
+        return self.dtype.kind not in "USO"
+
+
+Spec = dict[str, Field]
+
+
+def parse_spec(declared: Mapping[str, Any]) -> Spec:
+    """Read a spec whose fields are Fields, dtype names, or mappings of `dtype`, `shape` and `lod_level`."""
+    spec = {}
+    for name, field in declared.items():
+        try:
+            if isinstance(field, Mapping):
+                for key in field:
+                    require_choice("A field's key", key, ("dtype", "shape", "lod_level"))
+                require("dtype" in field, "It needs a dtype.")
+                field = Field(**field)
+            spec[name] = field if isinstance(field, Field) else Field(field)
+        except ConfigError as error:
+            raise ConfigError(f"In the spec of field '{name}': {error}") from None
+    return spec
+
+
+def unflatten(shape_concat: Sequence[int], ranks: Sequence[int]) -> list[Sequence[int]]:
+    """Split the flat form of shapes: [2, 3, 4, 5, 6] with ranks [3, 2] is [2, 3, 4] and [5, 6]."""
+    for rank in ranks:
+        require_count("A rank", rank, 0)
+    require(
+        sum(ranks) == len(shape_concat),
+        f"ranks {list(ranks)} add up to {sum(ranks)}, but shape_concat has {len(shape_concat)} numbers.",
+    )
+    return [shape_concat[sum(ranks[:at]) :][:rank] for at, rank in enumerate(ranks)]
+
+
+def describe(value: Any) -> Field:
+    """The narrowest field that a value fits."""
+    if isinstance(value, (str, bytes)):
+        return Field(str if isinstance(value, str) else bytes)
+    if isinstance(value, (np.ndarray, np.generic, int, float, complex)):
+        array = np.asarray(value)
+        return Field(array.dtype, array.shape)
+    if not isinstance(value, (list, tuple)):
+        return Field(object)
+    item = widest([describe(item) for item in value]) if value else Field(np.int64)
+    if item.lod_level or None in item.shape:
+        return Field(item.dtype, item.shape, max(item.lod_level, 1) + 1)
+    return Field(item.dtype, (len(value), *item.shape))
+
+
+def widest(fields: Sequence[Field]) -> Field:
+    """The narrowest field that covers them all."""
+    lod_level = max(field.lod_level for field in fields)
+    fields = [field for field in fields if field.lod_level == lod_level]
+    fields = [field for field in fields if field.shape != (0,)] or fields
+    dtypes = {field.dtype for field in fields}
+    if len({len(field.shape) for field in fields}) > 1 or (len(dtypes) > 1 and not all(f.numeric for f in fields)):
+        return Field(object)
+    shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*(f.shape for f in fields), strict=True)]
+    return Field(np.result_type(*dtypes), shape, lod_level)
+
+
+def infer_spec(samples: Sequence[Sample]) -> Spec:
+    """The spec of these samples. A dimension in which they differ is free."""
+    names = dict.fromkeys(name for sample in samples for name in sample)
+    return {name: widest([describe(sample[name]) for sample in samples if name in sample]) for name in names}
+
+
+def conform(sample: Sample, spec: Spec) -> Sample:
+    """Check a sample against a declared spec. Python numbers and lists take on the declared dtype."""
+    if sample.keys() != spec.keys():
+        raise DataError(f"the sample has the fields {list(sample)}, but the spec declares {list(spec)}.", "breaks spec")
+    conformed = {}
+    for name, field in spec.items():
+        try:
+            conformed[name] = _conform(sample[name], field, field.lod_level)
+        except (ValueError, OverflowError) as error:
+            raise DataError(
+                f"field '{name}' is {describe(sample[name])}, but the spec declares {field} ({error}). "
+                "Correct the sample or the spec.",
+                "breaks spec",
+            ) from None
+    return conformed
+
+
+def _conform(value: Any, field: Field, depth: int) -> Any:
+    if field.dtype.kind == "O":
+        return value
+    if depth > 1:
+        if not isinstance(value, (list, tuple, np.ndarray)):
+            raise ValueError("not nested deeply enough")
+        return [_conform(item, field, depth - 1) for item in value]
+    found = describe(value)
+    python_value = not isinstance(value, (np.ndarray, np.generic))
+    if python_value and found.shape == (0,) and field.shape[:1] == (None,):
+        return np.empty([size or 0 for size in field.shape], field.dtype) if field.numeric else value
+    if found.lod_level or len(found.shape) != len(field.shape):
+        raise ValueError("another number of axes")
+    if any(size not in (None, actual) for size, actual in zip(field.shape, found.shape, strict=True)):
+        raise ValueError("another shape")
+    if python_value and field.numeric and found.numeric:
+        array = np.asarray(value).astype(field.dtype)
+        if field.dtype.kind in "iub" and (found.dtype.kind not in "iub" or not np.array_equal(array, value)):
+            raise ValueError("the values do not fit")
+        return array[()]
+    if found.dtype != field.dtype:
+        raise ValueError("another dtype")
+    return value
+
+
+def missing_field(name: str, present: Sequence[str] | Mapping[str, Any], step: str) -> ConfigError:
+    return ConfigError(f"{step} needs the field '{name}', which the samples lack. {suggest(name, present)}")

@@ -1,0 +1,101 @@
+"""What went wrong or was mended on the way: per piece of work, and in total for an epoch."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..errors import DataError, log, warn_once
+
+#: A share is judged as if at least this many samples had been read, so that early bad luck ends no run.
+_FAIR_SAMPLE = 1000
+_EXAMPLES_KEPT = 100
+
+
+class BadSample(NamedTuple):
+    origin: str
+    step: str
+    reason: str
+    message: str
+
+
+class Span(NamedTuple):
+    """One call of `load_rows` or turn of `tickets`, the readers before included, by `time.perf_counter`."""
+
+    uid: int
+    start: float
+    end: float
+    rows: int
+    pid: int
+
+
+class Screening(NamedTuple):
+    """How many rows one `OnError` saw, and how many of them were bad."""
+
+    uid: int
+    seen: int
+    bad: int
+    max_bad_share: float
+
+
+@dataclass(slots=True)
+class Report:
+    """The side results of one piece of work."""
+
+    bad: list[BadSample] = field(default_factory=list)
+    screenings: list[Screening] = field(default_factory=list)
+    notes: dict[str, int] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)
+    #: What steps have to tell an Observer: any values that pickle.
+    findings: list[Any] = field(default_factory=list)
+    #: A warning for each step whose fast path raised although all of its rows were good.
+    broken_fast_paths: dict[int, str] = field(default_factory=dict)
+    #: An I/O error outlasted its retries. The work has failed, so its other rows do not wait in turn.
+    storage_down: bool = False
+
+
+class Tally:
+    """The totals of one pass."""
+
+    def __init__(self) -> None:
+        self.bad: Counter[str] = Counter()
+        self.notes: Counter[str] = Counter()
+        self.examples: list[BadSample] = []
+        self._screenings: dict[int, Screening] = {}
+
+    def add(self, report: Report) -> None:
+        for sample in report.bad:
+            if sample.reason not in self.bad or len(self.examples) < _EXAMPLES_KEPT:
+                self.examples.append(sample)
+            self.bad[sample.reason] += 1
+        for uid, warning in report.broken_fast_paths.items():
+            warn_once(("fast path", uid), warning)
+        if report.notes:
+            self.notes.update(report.notes)
+        for new in report.screenings:
+            old = self._screenings.get(new.uid, new._replace(seen=0, bad=0))
+            self._screenings[new.uid] = total = new._replace(seen=old.seen + new.seen, bad=old.bad + new.bad)
+            self._judge(total, _FAIR_SAMPLE)
+
+    def finish(self, epoch: int, whole: bool) -> None:
+        """Judge and log a pass that ran to its end. `whole`: it also began at the start of the epoch."""
+        for total in self._screenings.values() if whole else ():
+            self._judge(total, 0)
+        if self.bad:
+            log.warning("Epoch %d had %d bad samples: %s", epoch, self.bad.total(), self.by_reason())
+        if self.notes:
+            log.warning("Epoch %d: %s", epoch, "; ".join(f"{n} x {note}" for note, n in self.notes.most_common(20)))
+
+    def by_reason(self) -> str:
+        first = {sample.reason: sample for sample in reversed(self.examples)}
+        return "".join(
+            f"\n  {count} x {reason}, such as {first[reason].origin}: {first[reason].message}"
+            for reason, count in self.bad.most_common()
+        )
+
+    def _judge(self, total: Screening, least_seen: int) -> None:
+        if total.bad > total.max_bad_share * max(total.seen, least_seen):
+            raise DataError(
+                f"{total.bad} of {total.seen} samples are bad, more than max_bad_share ({total.max_bad_share}) allows. "
+                f"Mend the data or the config, or raise the limit.{self.by_reason()}",
+                "too many bad samples",
+            )

@@ -1,0 +1,5 @@
+"""LMDB databases."""
+
+from .reader import LMDB, LMDBWriter
+
+__all__ = ["LMDB", "LMDBWriter"]

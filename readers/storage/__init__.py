@@ -1,0 +1,1 @@
+"""Bytes and text from local and remote files. It knows no record format."""

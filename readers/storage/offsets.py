@@ -1,0 +1,51 @@
+"""Keeps the offsets of a file's records in the user's cache, so that the data's folder may be read-only.
+
+Format version 1: the line `feedline offsets 1`, the SHA-256 of the data file's version token and the table
+together, and the table: little-endian int64, row by row. Anything else is built again.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import uuid
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.randomness import Indices
+from ..errors import log
+from .ranges import RangeFile
+
+_MAGIC = b"feedline offsets 1\n"
+_TABLE_START = len(_MAGIC) + hashlib.sha256().digest_size
+
+
+def cached_offsets(file: RangeFile, kind: str, width: int, scan: Callable[[], Iterable[Iterable[int]]]) -> Indices:
+    """A table with a row of `width` numbers for each record. `scan` runs only if the file is new or has changed."""
+    place = hashlib.sha256(os.fsencode(file.path if file.remote else os.path.realpath(file.path))).hexdigest()[:32]
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    entry = Path(home, "feedline", "offsets", f"{place}.{kind}")
+    with contextlib.suppress(OSError):
+        stored = entry.read_bytes()
+        table = stored[_TABLE_START:]
+        if stored[:_TABLE_START] == _head(file, table):
+            return np.frombuffer(table, "<i8").reshape(-1, width)
+    rows: Indices = np.fromiter(itertools.chain.from_iterable(scan()), "<i8").reshape(-1, width)
+    table, partial = rows.tobytes(), entry.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(_head(file, table) + table)
+        os.replace(partial, entry)
+    except OSError as error:
+        log.warning("The index of %s cannot be kept (%s). Point XDG_CACHE_HOME at a writable folder.", file.name, error)
+        with contextlib.suppress(OSError):
+            partial.unlink()
+    return rows
+
+
+def _head(file: RangeFile, table: bytes) -> bytes:
+    digest = hashlib.sha256(file.version.encode())
+    digest.update(table)
+    return _MAGIC + digest.digest()

@@ -1,0 +1,54 @@
+"""Text files as users save them: with any line ends, with or without an encoding mark."""
+
+import codecs
+import io
+import itertools
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from ..errors import ConfigError, DataError
+
+_ADVICE = "Set `encoding` (to gbk or cp1252, say),"
+#: The decoder that takes off each Unicode mark. The library also knows UTF-7's, which is ordinary text.
+_MARKED = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "utf_32": "utf-32"}
+#: Small enough for the CPU's cache, since each block is gone through several times.
+_BLOCK_BYTES = 1 << 18
+
+
+def as_utf8(data: bytes, name: str, encoding: str = "utf-8", advice: str = _ADVICE) -> bytes:
+    """A file's bytes as valid UTF-8 with LF line ends and no mark. A mark overrules `encoding`."""
+    return b"".join(utf8_blocks(io.BytesIO(data), name, encoding, advice))
+
+
+def utf8_blocks(file: BinaryIO, name: str, encoding: str = "utf-8", advice: str = _ADVICE) -> Iterator[bytes]:
+    """`as_utf8` in pieces, which may end anywhere. A file that is not text is refused before the rest is read."""
+    from charset_normalizer.utils import identify_sig_or_bom
+
+    first = file.read(_BLOCK_BYTES)
+    encoding = _MARKED.get(identify_sig_or_bom(first)[0] or "", encoding)
+    decoder, line_ends = _decoder(encoding), io.IncrementalNewlineDecoder(None, translate=True)
+    lines = 0
+    for block in itertools.chain([first], iter(lambda: file.read(_BLOCK_BYTES), b""), [b""]):
+        problem = None
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            problem = f"the bytes {bytes(error.object[error.start : error.end])!r} are not {encoding}"
+            text = error.object[: error.start].decode(error.encoding, "replace")
+        except UnicodeError as error:
+            problem, text = f"this is not {encoding} ({error})", ""
+        if (at := text.find("\0")) >= 0:
+            problem, text = "a NUL byte: this is not text, or it is UTF-16 without a mark", text[:at]
+        utf8 = line_ends.decode(text, final=bool(problem) or not block).encode()
+        lines += utf8.count(b"\n")
+        if problem:
+            raise DataError(f"{name}:{lines + 1}: {problem}. {advice} or save the file as UTF-8.", "wrong encoding")
+        yield utf8
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        "a".encode(encoding)  # Refuses codecs such as hex, too.
+        return codecs.getincrementaldecoder(encoding)()
+    except LookupError:
+        raise ConfigError(f"{encoding!r} is not a text encoding. Use a name such as utf-8, gbk or utf-16.") from None

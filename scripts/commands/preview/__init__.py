@@ -1,0 +1,36 @@
+"""Write an HTML page of the first samples, as the model will get them."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from ....readers import ReaderHolder
+from ....readers.errors import require, require_count
+from ....registry import reader_main
+from ...common import add_config_arguments, config_from
+from ...unbatch import samples_of
+from .page import render_page
+from .readable import Readable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("-n", "--samples", type=int, default=24, help="how many to show; default: 24")
+    parser.add_argument("--epoch", type=int, default=0, help="another order and other random draws; default: 0")
+    parser.add_argument("--out", type=Path, default=Path("preview.html"), help="default: preview.html")
+
+
+def run(options: argparse.Namespace) -> None:
+    require_count("--samples", options.samples)
+    require(options.out.suffix in (".html", ".htm"), f"--out must end in .html, and {options.out} does not.")
+    opened = reader_main(config_from(options), options.mode)
+    # A plain holder, because PaddleOCR's would drop the fields' names.
+    with ReaderHolder(opened.reader, opened.seed) as holder:
+        holder.epoch, reader = options.epoch, holder.reader
+        rows = itertools.chain.from_iterable(samples_of(batch, reader) for batch in holder)
+        samples = list(itertools.islice(rows, options.samples))
+    title = f"{Path(options.config).name}: {len(samples)} {options.mode} samples of epoch {options.epoch}"
+    page = render_page(title, " > ".join(step.step_name for step in reader.walk()), samples, Readable(reader))
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    options.out.write_text(page, encoding="utf-8", errors="backslashreplace")  # A file name may not be Unicode.
+    print(f"Wrote {len(samples)} samples to {options.out.resolve().as_uri()}")
