@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .engine.chunk import Chunk, Sample
-from .engine.job import Job, Workplace
+from .engine.job import Job, TaskRunner
 from .engine.origins import UID_BITS
 from .engine.randomness import Epoch, derive
 from .engine.run import Run, rows_of
@@ -121,7 +121,7 @@ class ReaderBase:
         """The rows for these tickets, with their positions. Never call it directly: use `job.load`."""
         raise NotImplementedError
 
-    def lane(self, tickets: Chunk) -> int | None:
+    def preferred_worker(self, tickets: Chunk) -> int | None:
         """The worker that should load these tickets, for a reader that is faster when one worker sees them all."""
         return None
 
@@ -170,15 +170,15 @@ class ReaderBase:
 
     def probe(self) -> list[Sample]:
         """A few good rows from the start, read in this process and outside of any pass."""
-        run, place = Run(Epoch(), probing=True), Workplace(self.by_uid())
+        run, runner = Run(Epoch(), probing=True), TaskRunner(self.by_uid())
         samples: list[Sample] = []
         first_failure = None
         rows = 1 if self.batched else _PROBED_ROWS
         for tickets in itertools.islice(self.tickets(run, 0, rows), _MOST_PROBES):
-            outcome = place.perform(run.task(self, tickets))
+            outcome = runner.perform(run.task(self, tickets))
             samples.extend(outcome.chunk.samples())
             first_failure = first_failure or outcome.failure
-            if len(samples) >= rows or (outcome.failure and not outcome.failure.excusable):
+            if len(samples) >= rows or (outcome.failure and not outcome.failure.skippable):
                 break
         if first_failure and not samples:
             raise first_failure.exception()

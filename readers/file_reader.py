@@ -126,7 +126,7 @@ class FileReader(ReaderBase):
         if self.indexed:
             chunk = self._stamped(tickets, job.epoch)
             if not self._checked and stands_in_for(self, "read_columns", "read"):
-                columns = job.at_once(self, lambda: self.read_columns(tickets.indices, job))
+                columns = job.try_fast_path(self, lambda: self.read_columns(tickets.indices, job))
                 if columns is not None:
                     return chunk.with_columns(columns)
             make: Any = self.read

@@ -69,7 +69,7 @@ class Transform(DecoratedReader):
         self._check_needs(chunk.columns)
         draws = uniforms(chunk.keys, self.salt, self.draws) if self.draws else chunk.keys[:0]
         if stands_in_for(self, "apply_chunk", "apply"):
-            done = job.at_once(self, lambda: self.apply_chunk(chunk, draws, job))
+            done = job.try_fast_path(self, lambda: self.apply_chunk(chunk, draws, job))
             if done is not None:
                 return done
         if self.draws:

@@ -83,7 +83,7 @@ def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
     labels: list[Any] = [None] * reader.ticket_count(Epoch())
     # A file that the reader opens on first use stays with the copy. Forked workers would share its position.
     for chunk, failure, *_ in in_this_process(Run(Epoch()), copy.copy(reader), 0, _ROWS_AT_ONCE):
-        if failure is not None and not failure.excusable:
+        if failure is not None and not failure.skippable:
             raise failure.exception()
         if len(chunk) and field not in chunk.columns:
             raise missing_field(field, chunk.columns, "balance")

@@ -9,7 +9,7 @@ import numpy as np
 from ..base import DecoratedReader, ReaderBase
 from ..engine.chunk import Chunk, Sample, recut
 from ..engine.failures import Failure
-from ..engine.job import Job, Workplace
+from ..engine.job import Job, TaskRunner
 from ..engine.randomness import Epoch
 from ..engine.run import Run
 from ..engine.spec import Spec
@@ -96,7 +96,7 @@ class Batch(DecoratedReader):
 
     def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
         """A batch has the position of its last sample, so the cursor goes straight through to the source."""
-        size, describe = self.batch_size, Workplace(self.by_uid()).describe
+        size, describe = self.batch_size, TaskRunner(self.by_uid()).describe
         chunks = run.tickets(self.source, start, size) if self.deferred else run.results(self.source, start, size)
         for members in recut(chunks, size):
             if len(members) == size or not self.drop_last:
@@ -110,13 +110,13 @@ class Batch(DecoratedReader):
         keys, origins = [], []
         rows = []
         for row, position in enumerate(tickets.positions.tolist()):
-            inner = job.apart()
+            inner = job.with_own_failures()
             members = inner.gather(self.source, self._members(tickets, row, job.epoch))
             try:
                 if failure := inner.first_failure():
                     job.failures.append(replace(failure, position=position))
                     continue
-                batches.append(self.collate(members, job.place.describe))
+                batches.append(self.collate(members, job.runner.describe))
             except Exception as error:
                 job.failures.append(Failure(position, error, self.step_name, ""))
                 continue

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..base import Collector, ReaderBase
 from ..engine.chunk import Absent, Chunk, join, recut
-from ..engine.job import Workplace
+from ..engine.job import TaskRunner
 from ..engine.randomness import Epoch, scramble
 from ..engine.run import Run
 from ..engine.spec import Spec, missing_field
@@ -67,7 +67,7 @@ class Bucket(Collector):
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         """A position holds where its pool begins in the source, so resuming reads only that pool again."""
         beginning, delivered = divmod(start, self.pool + 1)
-        describe = Workplace(self.by_uid()).describe
+        describe = TaskRunner(self.by_uid()).describe
         arrivals = self._arrivals(run, beginning)
         waiting = list(itertools.islice(arrivals, self.pool))
         while waiting:

@@ -63,7 +63,7 @@ class Combiner(ReaderBase):
         if self._compared:
             return
         specs = {}
-        for number, reader in readers.items() if len(readers) > 1 and not job.task.careful else ():
+        for number, reader in readers.items() if len(readers) > 1 and not job.task.row_by_row else ():
             files = [step for step in reader.walk() if not step.upstream]
             if reader.row_count(Epoch()) != 0 and all(step.indexed or isinstance(step, RecordFiles) for step in files):
                 with suppress(Exception):  # Reading meets the same failure, and `on_error` decides about it there.

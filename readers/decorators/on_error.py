@@ -11,7 +11,7 @@ from ..engine.chunk import Chunk, join
 from ..engine.failures import Failure
 from ..engine.job import Job
 from ..engine.randomness import Epoch, derive, scramble
-from ..engine.tally import BadSample, Screening
+from ..engine.tally import BadSample, BadSampleCount
 from ..errors import DataError, require, require_choice
 
 _REDRAWS = 32
@@ -46,18 +46,18 @@ class OnError(DecoratedReader):
         return cursor
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        chunk, excused = self._attempt(tickets, job)
-        job.report.screenings.append(Screening(self._step_uid, len(tickets), len(excused), self.max_bad_share))
-        if not excused:
+        chunk, skipped = self._attempt(tickets, job)
+        job.report.bad_counts.append(BadSampleCount(self._step_uid, len(tickets), len(skipped), self.max_bad_share))
+        if not skipped:
             return chunk
-        job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in excused)
-        return chunk if self.action == "skip" else self._refilled(chunk, tickets, excused, job)
+        job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in skipped)
+        return chunk if self.action == "skip" else self._refilled(chunk, tickets, skipped, job)
 
     def _attempt(self, tickets: Chunk, job: Job) -> tuple[Chunk, list[Failure]]:
-        inner = job.apart()
+        inner = job.with_own_failures()
         chunk = inner.load(self.source, tickets)
-        job.failures.extend(failure for failure in inner.failures if not failure.excusable)
-        return chunk, sorted((f for f in inner.failures if f.excusable), key=lambda failure: failure.position)
+        job.failures.extend(failure for failure in inner.failures if not failure.skippable)
+        return chunk, sorted((f for f in inner.failures if f.skippable), key=lambda failure: failure.position)
 
     def _refilled(self, good: Chunk, tickets: Chunk, failures: list[Failure], job: Job) -> Chunk:
         parts, first = [good], {failure.position: failure for failure in failures}

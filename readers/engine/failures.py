@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 from ..errors import DataError, ReaderError
 
-_PASSING_ERRNOS = {
+_TRANSIENT_ERRNOS = {
     errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.EMFILE, errno.ENFILE,
     errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH,
 }  # fmt: skip
 
 
-def may_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether an error is the storage's fault and not the sample's, so that trying again can help."""
     return isinstance(error, (ConnectionError, TimeoutError)) or (
-        isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
+        isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
     )
 
 
@@ -38,11 +38,11 @@ class Failure:
     remote_traceback: str = ""
 
     @property
-    def excusable(self) -> bool:
+    def skippable(self) -> bool:
         """Whether the sample is to blame, so that `on_error` may skip or replace it."""
         if isinstance(self.error, ReaderError):
             return isinstance(self.error, DataError)
-        return not (may_pass(self.error) or isinstance(self.error, (MemoryError, ImportError)))
+        return not (is_transient(self.error) or isinstance(self.error, (MemoryError, ImportError)))
 
     @property
     def reason(self) -> str:
@@ -67,14 +67,14 @@ class Failure:
 
     def __reduce__(self) -> tuple[Any, ...]:
         trace = self.remote_traceback or "".join(traceback.format_exception(self.error))
-        return _revive, (self.position, _Likeness.of(self.error), self.step, self.origin, trace)
+        return _revive, (self.position, _PortableError.of(self.error), self.step, self.origin, trace)
 
 
-def _revive(position: int, likeness: "_Likeness", step: str, origin: str, trace: str) -> Failure:
-    return Failure(position, likeness.rebuilt(), step, origin, trace)
+def _revive(position: int, portable: "_PortableError", step: str, origin: str, trace: str) -> Failure:
+    return Failure(position, portable.rebuilt(), step, origin, trace)
 
 
-class _Likeness(NamedTuple):
+class _PortableError(NamedTuple):
     """Enough of an exception to rebuild it in another process, even if it holds a lock or its class is local."""
 
     pickled: bytes | None
@@ -84,7 +84,7 @@ class _Likeness(NamedTuple):
     attributes: dict[str, Any]
 
     @classmethod
-    def of(cls, error: BaseException) -> "_Likeness":
+    def of(cls, error: BaseException) -> "_PortableError":
         try:
             pickled = pickle.dumps(error)
         except Exception:

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping, MutableSequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -12,16 +12,14 @@ import numpy as np
 
 from ..errors import DataError
 from .chunk import Array, Chunk, Column, join
-from .failures import Failure, may_pass
+from .failures import Failure, is_transient
 from .origins import NO_ORIGIN, describe_origin
+from .progress import Progress
 from .randomness import Epoch, scramble
 from .seeding import Reseeder, globals_kept, seed_globals
 from .tally import Report, Span
 
 T = TypeVar("T")
-
-#: A worker's trail says what it is doing, for the parent to read after a crash or during a stall.
-TRAIL_TASK, TRAIL_STEP, TRAIL_ORIGIN = range(3)
 
 _RETRY_DELAYS = (0.05, 0.2, 1.0, 4.0)
 #: Rows go through a chain in pieces of about this size, which bounds memory and stays near the CPU's cache.
@@ -53,38 +51,38 @@ class Task(NamedTuple):
     tickets: Chunk
     epoch: Epoch
     timed: bool = False
-    #: After a crash: go row by row, so that the trail names the sample.
-    careful: bool = False
+    #: After a crash: go row by row, so that the progress names the sample.
+    row_by_row: bool = False
     #: (origin, step uid) of samples that kill their worker.
-    deadly: frozenset[tuple[int, int]] = frozenset()
+    crashing_samples: frozenset[tuple[int, int]] = frozenset()
 
 
 class Outcome(NamedTuple):
     chunk: Chunk
-    #: The first failure that nothing excused. Rows before it are good.
+    #: The first failure that no `on_error` dealt with. Rows before it are good.
     failure: Failure | None
     report: Report
     seconds: float
 
 
 @dataclass
-class Workplace:
+class TaskRunner:
     """What the process that runs tasks provides."""
 
     readers: Mapping[int, Loadable]
     allocate: Callable[[tuple[int, ...], Any], Array] = np.empty
-    trail: MutableSequence[int] = field(default_factory=lambda: [0, 0, NO_ORIGIN])
+    progress: Progress = field(default_factory=Progress)
     #: In a worker nobody else uses the global generators, so they need not be restored.
     in_worker: bool = False
 
     def perform(self, task: Task) -> Outcome:
         start = time.perf_counter()
-        job = Job(self, task, task.epoch, [], Report(), _Room(0))
+        job = Job(self, task, task.epoch, [], Report(), _OutputBuffers(0))
         outer, _current.job = getattr(_current, "job", None), job
         try:
             chunk = job.gather(self.readers[task.uid], task.tickets)
         except Exception as error:
-            step = self.readers.get(self.trail[TRAIL_STEP], self.readers[task.uid])
+            step = self.readers.get(self.progress.step, self.readers[task.uid])
             job.failures.append(Failure(-1, error, step.step_name, ""))
             chunk = task.tickets.take(slice(0))
         finally:
@@ -102,7 +100,7 @@ def note(what: str, count: int = 1) -> None:
 
 
 @dataclass
-class _Room:
+class _OutputBuffers:
     """The output buffers of one `gather`, which its pieces fill one after the other."""
 
     rows: int
@@ -114,23 +112,23 @@ class _Room:
 class Job:
     """What a reader's `load_rows` works with."""
 
-    place: Workplace
+    runner: TaskRunner
     task: Task
     epoch: Epoch
     #: A row that fails is left out of its chunk and recorded here.
     failures: list[Failure]
     report: Report
-    _room: _Room
+    _output: _OutputBuffers
 
-    def apart(self) -> "Job":
+    def with_own_failures(self) -> "Job":
         """The same job with its own list of failures, for a reader that deals with those of its source."""
-        return Job(self.place, self.task, self.epoch, [], self.report, self._room)
+        return Job(self.runner, self.task, self.epoch, [], self.report, self._output)
 
     def branch(self, number: int) -> "Job":
         return self.at(self.epoch.branch(number))
 
     def at(self, epoch: Epoch) -> "Job":
-        return Job(self.place, self.task, epoch, self.failures, self.report, self._room)
+        return Job(self.runner, self.task, epoch, self.failures, self.report, self._output)
 
     def first_failure(self) -> Failure | None:
         return min(self.failures, key=lambda failure: failure.position, default=None)
@@ -145,15 +143,15 @@ class Job:
             self.report.spans.append(Span(reader._step_uid, start, time.perf_counter(), len(chunk), os.getpid()))
         for column in chunk.columns.values() if len(chunk) else ():
             if isinstance(column, list) or column.flags.owndata:
-                self._room.heaviest_row = max(self._room.heaviest_row, _weight(column[0]))
+                self._output.heaviest_row = max(self._output.heaviest_row, _weight(column[0]))
         return chunk
 
     def gather(self, reader: Loadable, tickets: Chunk) -> Chunk:
         """Load in pieces, and collect them in the task's output memory."""
         if reader.batched:
             return self.load(reader, tickets)
-        room = _Room(len(tickets))
-        job = Job(self.place, self.task, self.epoch, self.failures, self.report, room)
+        output = _OutputBuffers(len(tickets))
+        job = Job(self.runner, self.task, self.epoch, self.failures, self.report, output)
         pieces: list[Chunk] = []
         start = 0
         while start < len(tickets) or not pieces:
@@ -161,7 +159,7 @@ class Job:
             piece = job.load(
                 reader, tickets if rows >= len(tickets) and not start else tickets.take(slice(start, start + rows))
             )
-            reader.piece_rows = max(1, min(_PIECE_BYTES // room.heaviest_row, 64 * rows))
+            reader.piece_rows = max(1, min(_PIECE_BYTES // output.heaviest_row, 64 * rows))
             pieces.append(piece.with_columns({name: job._stacked(name, c) for name, c in piece.columns.items()}))
             start += rows
         return join(pieces)
@@ -171,13 +169,13 @@ class Job:
 
         `shape` starts with the number of rows, and `owner` is any value that tells this column from others.
         """
-        room = self._room
-        if owner not in room.buffers:
-            room.buffers[owner] = self.place.allocate((max(room.rows, shape[0]), *shape[1:]), dtype), 0
-        buffer, used = room.buffers[owner]
+        output = self._output
+        if owner not in output.buffers:
+            output.buffers[owner] = self.runner.allocate((max(output.rows, shape[0]), *shape[1:]), dtype), 0
+        buffer, used = output.buffers[owner]
         if buffer.shape[1:] != shape[1:] or buffer.dtype != dtype or used + shape[0] > len(buffer):
             return np.empty(shape, dtype)
-        room.buffers[owner] = buffer, used + shape[0]
+        output.buffers[owner] = buffer, used + shape[0]
         return buffer[used : used + shape[0]]
 
     def _stacked(self, name: str, column: Column) -> Column:
@@ -189,7 +187,7 @@ class Job:
             layout = (np.ndarray, first.shape, first.dtype)
             if any(type(v) is not np.ndarray or (np.ndarray, v.shape, v.dtype) != layout for v in column):
                 return column
-        elif not column.flags.owndata or len(column) == self._room.rows:
+        elif not column.flags.owndata or len(column) == self._output.rows:
             return column
         stacked = self.empty(name, (len(column), *first.shape), first.dtype)
         if isinstance(column, list):
@@ -198,11 +196,11 @@ class Job:
             stacked[...] = column
         return stacked
 
-    def at_once(self, step: Loadable, work: Callable[[], T | None]) -> T | None:
+    def try_fast_path(self, step: Loadable, work: Callable[[], T | None]) -> T | None:
         """Try a vectorised path. None: go row by row, which also finds the row behind any exception."""
-        if self.task.careful:
+        if self.task.row_by_row:
             return None
-        self.place.trail[TRAIL_STEP], self.place.trail[TRAIL_ORIGIN] = step._step_uid, NO_ORIGIN
+        self.runner.progress.enter(step._step_uid)
         try:
             return work()
         except (DataError, OSError, MemoryError):
@@ -216,13 +214,13 @@ class Job:
 
     def each(self, step: Loadable, chunk: Chunk, work: Callable[[int], T]) -> tuple[Chunk, list[T]]:
         """Call `work` with each row's number. Returns the rows that succeeded, and their results."""
-        trail, deadly = self.place.trail, self.task.deadly
-        trail[TRAIL_ORIGIN], trail[TRAIL_STEP] = NO_ORIGIN, step._step_uid
+        progress, crashing = self.runner.progress, self.task.crashing_samples
+        progress.enter(step._step_uid)
         results, failed = [], []
         for row, origin in enumerate(chunk.origins.tolist()):
-            trail[TRAIL_ORIGIN] = origin
+            progress.reach(origin)
             try:
-                if deadly and (origin, step._step_uid) in deadly:
+                if crashing and (origin, step._step_uid) in crashing:
                     raise DataError(
                         f"this sample kills its worker every time, in {step.step_name}. "
                         "Remove it, or set on_error to skip or replace.",
@@ -235,9 +233,9 @@ class Job:
             except Exception as error:
                 failed.append(row)
                 self.failures.append(
-                    Failure(int(chunk.positions[row]), error, step.step_name, self.place.describe(origin))
+                    Failure(int(chunk.positions[row]), error, step.step_name, self.runner.describe(origin))
                 )
-        trail[TRAIL_ORIGIN] = NO_ORIGIN
+        progress.reach(NO_ORIGIN)
         if not failed:
             return chunk, results
         self.report.broken_fast_paths.pop(step._step_uid, None)
@@ -258,19 +256,19 @@ class Job:
             seed_globals(keys[row])
             return work(row)
 
-        with nullcontext() if self.place.in_worker else globals_kept():
+        with nullcontext() if self.runner.in_worker else globals_kept():
             return self.each(step, chunk, seeded)
 
     def _retry(self, work: Callable[[int], T], row: int, error: OSError) -> T:
         for delay in _RETRY_DELAYS:
-            if self.report.storage_down or not may_pass(error):
+            if self.report.storage_down or not is_transient(error):
                 raise error
             time.sleep(delay)
             try:
                 return work(row)
             except OSError as again:
                 error = again
-        self.report.storage_down = may_pass(error)
+        self.report.storage_down = is_transient(error)
         raise error
 
 

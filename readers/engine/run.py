@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ..errors import DataError, log, warn_once
 from .chunk import Chunk, Sample
-from .job import Loadable, Outcome, Task, Workplace
+from .job import Loadable, Outcome, Task, TaskRunner
 from .overrides import hidden_methods_named
 from .randomness import Epoch
 from .tally import Report, Span, Tally
@@ -69,9 +69,9 @@ class Watch:
 
 
 def in_this_process(run: "Run", reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
-    place = Workplace(reader.by_uid())
+    runner = TaskRunner(reader.by_uid())
     for tickets in run.tickets(reader, start, rows):
-        yield place.perform(run.task(reader, tickets))
+        yield runner.perform(run.task(reader, tickets))
 
 
 @dataclass(frozen=True)

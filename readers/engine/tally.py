@@ -28,7 +28,7 @@ class Span(NamedTuple):
     pid: int
 
 
-class Screening(NamedTuple):
+class BadSampleCount(NamedTuple):
     """How many rows one `OnError` saw, and how many of them were bad."""
 
     uid: int
@@ -42,7 +42,7 @@ class Report:
     """The side results of one piece of work."""
 
     bad: list[BadSample] = field(default_factory=list)
-    screenings: list[Screening] = field(default_factory=list)
+    bad_counts: list[BadSampleCount] = field(default_factory=list)
     notes: dict[str, int] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
     #: What steps have to tell an Observer: any values that pickle.
@@ -60,7 +60,7 @@ class Tally:
         self.bad: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self.examples: list[BadSample] = []
-        self._screenings: dict[int, Screening] = {}
+        self._bad_counts: dict[int, BadSampleCount] = {}
 
     def add(self, report: Report) -> None:
         for sample in report.bad:
@@ -71,14 +71,14 @@ class Tally:
             warn_once(("fast path", uid), warning)
         if report.notes:
             self.notes.update(report.notes)
-        for new in report.screenings:
-            old = self._screenings.get(new.uid, new._replace(seen=0, bad=0))
-            self._screenings[new.uid] = total = new._replace(seen=old.seen + new.seen, bad=old.bad + new.bad)
+        for new in report.bad_counts:
+            old = self._bad_counts.get(new.uid, new._replace(seen=0, bad=0))
+            self._bad_counts[new.uid] = total = new._replace(seen=old.seen + new.seen, bad=old.bad + new.bad)
             self._judge(total, _FAIR_SAMPLE)
 
     def finish(self, epoch: int, whole: bool) -> None:
         """Judge and log a pass that ran to its end. `whole`: it also began at the start of the epoch."""
-        for total in self._screenings.values() if whole else ():
+        for total in self._bad_counts.values() if whole else ():
             self._judge(total, 0)
         if self.bad:
             log.warning("Epoch %d had %d bad samples: %s", epoch, self.bad.total(), self.by_reason())
@@ -92,7 +92,7 @@ class Tally:
             for reason, count in self.bad.most_common()
         )
 
-    def _judge(self, total: Screening, least_seen: int) -> None:
+    def _judge(self, total: BadSampleCount, least_seen: int) -> None:
         if total.bad > total.max_bad_share * max(total.seen, least_seen):
             raise DataError(
                 f"{total.bad} of {total.seen} samples are bad, more than max_bad_share ({total.max_bad_share}) allows. "

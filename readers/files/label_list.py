@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..engine.chunk import Column, Sample
-from ..engine.job import TRAIL_ORIGIN, Job, note
+from ..engine.job import Job, note
 from ..engine.randomness import Indices
 from ..engine.spec import Field, Spec
 from ..errors import DataError, require, require_choice, require_count
@@ -117,10 +117,10 @@ class LabelList(FileReader):
         entries, labels, remarks = zip(*map(self._split, map(line_at, indices.tolist())), strict=True)
         if any(remarks) or re.search(r"^[/\\]|:", "\n".join(entries), re.MULTILINE):
             return None
-        folder, trail = os.path.join(self.root, ""), job.place.trail
+        folder, progress = os.path.join(self.root, ""), job.runner.progress
         paths, images = [folder + entry for entry in entries], []
         for path, origin in zip(paths, self.origin_codes(indices).tolist(), strict=True):
-            trail[TRAIL_ORIGIN] = origin  # So that a stalled read is named.
+            progress.reach(origin)  # So that a stalled read is named.
             images.append(read_bytes(path))
         columns: dict[str, Column] = {"image": images, "label": list(map(self._converted, labels))}
         return {**columns, "path": paths} if self.with_path else columns

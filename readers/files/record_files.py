@@ -124,7 +124,9 @@ class RecordFiles(FileReader):
         return not self.compressed
 
     def __len__(self) -> int:
-        return self.count or 0 if self.indexed else super().__len__()
+        if not self.indexed:
+            return super().__len__()
+        return self.count or 0
 
     def fingerprint(self) -> Any:
         return sampled_digest(self.files) + (f", shard {self.shard_id} of {self.num_shards}" if self.shard_by else "")
@@ -143,7 +145,9 @@ class RecordFiles(FileReader):
         if not self.indexed and not self._checked and stands_in_for(self, "_decode_together", "parse"):
             records: Any = tickets.columns["record"]
             if all(0 <= found.length <= self.max_record_bytes for _, _, found in records):
-                columns = job.at_once(self, lambda: self._decode_together([found.data for _, _, found in records]))
+                columns = job.try_fast_path(
+                    self, lambda: self._decode_together([found.data for _, _, found in records])
+                )
                 if columns is not None:
                     return tickets.with_columns(columns)
         elif self.indexed and (self.shuffle_files or self.first):

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from ..engine.chunk import Array
-from ..engine.failures import may_pass
+from ..engine.failures import is_transient
 from ..errors import ConfigError, DataError
 from .locations import open_binary, shown
 from .textfile import utf8_blocks
@@ -25,7 +25,7 @@ class Lines:
                 for block in utf8_blocks(file, self.name, encoding):
                     self._append(block, max_line_bytes)
         except OSError as error:
-            if may_pass(error):
+            if is_transient(error):
                 raise
             raise ConfigError(f"{self.name}: cannot read the label list ({error.strerror or error}).") from None
         if len(self._text) > self._bounds[-1]:

@@ -18,8 +18,8 @@ import numpy as np
 
 from ..base import ReaderBase
 from ..engine.failures import Failure
-from ..engine.job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
-from ..engine.origins import NO_ORIGIN
+from ..engine.job import Outcome, Task, TaskRunner
+from ..engine.progress import Progress
 from ..errors import WorkerError
 from ..host.descriptors import unshare_file_positions
 from ..host.imports import load_plugin_sources
@@ -36,32 +36,32 @@ def serve(end: socket.socket, inherited: ReaderBase | None) -> None:
     unshare_file_positions()
     channel = Channel(end)
     with contextlib.suppress(EOFError, ConnectionError):
-        shipment, (trail_file, stack_file, *chain_file) = channel.receive()
+        packed_chain, (progress_file, stack_file, *chain_file) = channel.receive()
         faulthandler.register(signal.SIGUSR1, stack_file, all_threads=False)
         try:
-            reader = inherited or _unpack_chain(shipment, chain_file[0])
+            reader = inherited or _unpack_chain(packed_chain, chain_file[0])
         except Exception as error:
             channel.send(Failure(-1, error, "a worker that was loading the reader", ""))
             return
         tune_process()
-        place = Workplace(reader.by_uid(), trail=memoryview(mapped(trail_file)).cast("q"), in_worker=True)  # type: ignore[arg-type]
+        runner = TaskRunner(reader.by_uid(), progress=Progress(mapped(progress_file)), in_worker=True)
         slots: defaultdict[int, Slot] = defaultdict(Slot)
         while True:
             (serial, slot_number, task), _ = channel.receive()
-            place.trail[TRAIL_STEP], place.trail[TRAIL_ORIGIN], place.trail[TRAIL_TASK] = -1, NO_ORIGIN, serial
-            packed = _perform(place, task, slots[slot_number])
+            runner.progress.begin(serial)
+            packed = _perform(runner, task, slots[slot_number])
             descriptor = slots[slot_number].take_descriptor()
             _flush_prints()
             channel.send(packed, [] if descriptor is None else [descriptor])
-            place.trail[TRAIL_TASK] = 0
+            runner.progress.finish()
             if descriptor is not None:
                 os.close(descriptor)
 
 
-def _perform(place: Workplace, task: Task, slot: Slot) -> Packed:
+def _perform(runner: TaskRunner, task: Task, slot: Slot) -> Packed:
     slot.clear()
-    place.allocate = slot.allocate
-    outcome = place.perform(task)
+    runner.allocate = slot.allocate
+    outcome = runner.perform(task)
     try:
         return slot.pack(outcome)
     except Exception as error:
@@ -69,8 +69,8 @@ def _perform(place: Workplace, task: Task, slot: Slot) -> Packed:
         return slot.pack(Outcome(task.tickets.take(slice(0)), Failure(-1, problem, "multiprocess", ""), *outcome[2:]))
 
 
-def _unpack_chain(shipment: tuple[dict[str, tuple[str, bytes]], Packed], descriptor: int) -> Any:
-    plugins, packed = shipment
+def _unpack_chain(packed_chain: tuple[dict[str, tuple[str, bytes]], Packed], descriptor: int) -> Any:
+    plugins, packed = packed_chain
     load_plugin_sources(plugins)
     # Copy on write: large indexes stay shared between the workers, as they do after a fork.
     return packed.unpack(np.frombuffer(mapped(descriptor, mmap.ACCESS_COPY), np.uint8))

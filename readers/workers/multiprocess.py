@@ -14,7 +14,7 @@ from ..engine.run import Run, Runnable
 from ..errors import log, require, require_choice, require_count
 from ..host.cores import fair_share_of_cores
 from .backend import Backend
-from .task_queue import Crew
+from .task_queue import RunningWorkers
 
 
 class Multiprocess(Collector):
@@ -54,10 +54,10 @@ class Multiprocess(Collector):
             self.num_workers = 0
         self.prefetch, self.warn_after, self.timeout = prefetch, warn_after, timeout
         self.backend, self.address = backend, address
-        self._crew: Crew | None = None
+        self._running: RunningWorkers | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_crew": None}
+        return {**vars(self), "_running": None}
 
     def source_cursor(self, cursor: int) -> int:
         return cursor
@@ -77,39 +77,39 @@ class Multiprocess(Collector):
         return Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
 
     def _execute(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
-        if self._crew is None or self._crew.owner != os.getpid():
+        if self._running is None or self._running.owner != os.getpid():
             began = time.perf_counter()
-            self._crew = Crew(self._start())
+            self._running = RunningWorkers(self._start())
             run.spent(self, began, 0)
-        crew, capacity = self._crew, self.num_workers * self.prefetch
-        line = crew.line(run, reader, start, rows)
+        running, capacity = self._running, self.num_workers * self.prefetch
+        queue = running.queue(run, reader, start, rows)
         try:
             while True:
-                line.fill(capacity)
-                if not line.handles:
+                queue.fill(capacity)
+                if not queue.handles:
                     break
                 # Fresh streams wait for their turn: starting a user's generator early could have side effects.
-                if line.exhausted and reader.indexed and not run.epoch.branches:
-                    crew.work_ahead(run, reader, rows, capacity - len(line.handles) + 1)
+                if queue.exhausted and reader.indexed and not run.epoch.branches:
+                    running.work_ahead(run, reader, rows, capacity - len(queue.handles) + 1)
                 if run.observer is not None:
-                    run.observer.queued(self, sum(map(crew.backend.ready, line.handles)), capacity)
+                    run.observer.queued(self, sum(map(running.backend.ready, queue.handles)), capacity)
                 began = time.perf_counter()
-                outcome = line.next_outcome()
+                outcome = queue.next_outcome()
                 run.spent(self, began, 0)
-                line.fill(capacity)
+                queue.fill(capacity)
                 yield outcome
         except GeneratorExit:
-            line.abandon()
+            queue.abandon()
             raise
         except BaseException:  # Ctrl-C can leave a message half read, so the next pass gets new workers.
-            crew.backend.close()
-            self._crew = None if self._crew is crew else self._crew
+            running.backend.close()
+            self._running = None if self._running is running else self._running
             raise
-        if line.error is not None:
-            raise line.error
+        if queue.error is not None:
+            raise queue.error
 
     def close(self) -> None:
-        crew, self._crew = self._crew, None
-        if crew is not None:
-            crew.backend.close()
+        running, self._running = self._running, None
+        if running is not None:
+            running.backend.close()
         super().close()

@@ -9,13 +9,14 @@ from typing import Any
 
 from ..base import ReaderBase
 from ..engine.chunk import Array
-from ..engine.job import TRAIL_ORIGIN, TRAIL_STEP, TRAIL_TASK, Outcome, Task, Workplace
-from ..engine.origins import NO_ORIGIN
+from ..engine.job import Outcome, Task
+from ..engine.origins import NO_ORIGIN, describe_origin
+from ..engine.progress import NO_STEP
 from ..errors import WorkerError, log
 from ..host.imports import plugin_sources
 from .backend import dump_chain, wait_until
 from .memory import Slot
-from .process import Order, WorkerProcess
+from .process import PendingTask, WorkerProcess
 
 #: A sample is to blame once its step has killed this many workers.
 _DEATHS_PER_SAMPLE = 3
@@ -36,20 +37,20 @@ class Pool:
         self._context = multiprocess.get_context(start_method)
         if start_method != "fork":  # Starting it unblocks Ctrl-C, which the first worker has to inherit blocked.
             importlib.import_module("multiprocess.resource_tracker").ensure_running()
-        self._reader, self._place = reader, Workplace(reader.by_uid())
+        self._reader, self._readers = reader, reader.by_uid()
         self._warn_after, self._timeout = warn_after, timeout
         self._serials = itertools.count(1)
         self._lent: list[weakref.ref[Array]] = []
         self._workers: list[WorkerProcess] = []
         self._files: list[int] = []
-        self._shipment = None if start_method == "fork" else self._ship(reader)
+        self._packed_chain = None if start_method == "fork" else self._pack(reader)
         # Also runs when the pool is collected, and at exit.
         self._finalizer = weakref.finalize(self, _release, os.getpid(), self._workers, self._files)
         for _ in range(num_workers):
-            self._workers.append(WorkerProcess(self._context, reader, self._shipment))
+            self._workers.append(WorkerProcess(self._context, reader, self._packed_chain))
         self._watch()
 
-    def _ship(self, reader: ReaderBase) -> tuple[Any, int]:
+    def _pack(self, reader: ReaderBase) -> tuple[Any, int]:
         slot = Slot()
         packed = slot.pack(reader, dump_chain)
         descriptor = slot.take_descriptor()
@@ -68,55 +69,55 @@ class Pool:
         if not self._workers:
             raise WorkerError("The workers were stopped during this pass. Start a new pass.")
 
-    def submit(self, task: Task) -> Order:
+    def submit(self, task: Task) -> PendingTask:
         self._require_open()
-        order = Order(next(self._serials), task)
-        lane = self._place.readers[task.uid].lane(task.tickets)
-        if lane is None:
-            min(self._workers, key=lambda worker: len(worker.orders)).give(order)
+        pending = PendingTask(next(self._serials), task)
+        preferred = self._readers[task.uid].preferred_worker(task.tickets)
+        if preferred is None:
+            min(self._workers, key=lambda worker: len(worker.pending_tasks)).give(pending)
         else:
-            self._workers[lane % len(self._workers)].give(order)
-        return order
+            self._workers[preferred % len(self._workers)].give(pending)
+        return pending
 
-    def ready(self, order: Order) -> bool:
-        if order.packed is None:
+    def ready(self, pending: PendingTask) -> bool:
+        if pending.packed is None:
             self._listen(0)
-        return order.packed is not None
+        return pending.packed is not None
 
-    def cancel(self, order: Order) -> None:
-        order.cancelled = True
-        order.slot.reserved = order.packed is None
+    def cancel(self, pending: PendingTask) -> None:
+        pending.cancelled = True
+        pending.slot.reserved = pending.packed is None
 
-    def result(self, order: Order) -> Outcome:
+    def result(self, pending: PendingTask) -> Outcome:
         self._listen(0)  # Also when this result is in: the next task should go to the worker that has least to do.
-        if order.packed is None:
-            self._wait_for(order)
-        assert order.packed is not None
-        memory, order.slot.reserved = order.slot.view(), False
+        if pending.packed is None:
+            self._wait_for(pending)
+        assert pending.packed is not None
+        memory, pending.slot.reserved = pending.slot.view(), False
         self._lent = [reference for reference in self._lent if reference() is not None]
         if len(self._lent) >= _MOST_LENT:
-            return order.packed.unpack_copy(memory)  # type: ignore[no-any-return]
-        order.slot.lent = weakref.ref(memory)
-        self._lent.append(order.slot.lent)
-        return order.packed.unpack(memory)  # type: ignore[no-any-return]
+            return pending.packed.unpack_copy(memory)  # type: ignore[no-any-return]
+        pending.slot.lent = weakref.ref(memory)
+        self._lent.append(pending.slot.lent)
+        return pending.packed.unpack(memory)  # type: ignore[no-any-return]
 
-    def _wait_for(self, order: Order) -> None:
+    def _wait_for(self, pending: PendingTask) -> None:
         wait_until(
-            lambda: order.packed is not None,
+            lambda: pending.packed is not None,
             lambda: self._listen(100),
-            lambda: self._stall(order),
+            lambda: self._stall(pending),
             self._warn_after,
             self._timeout,
         )
 
-    def _stall(self, order: Order) -> str:
-        return f"Worker {order.worker.pid} is {self._activity(order.worker)}:\n{order.worker.stack()}"
+    def _stall(self, pending: PendingTask) -> str:
+        return f"Worker {pending.worker.pid} is {self._activity(pending.worker)}:\n{pending.worker.stack()}"
 
     def _activity(self, worker: WorkerProcess) -> str:
-        step = self._place.readers.get(worker.trail[TRAIL_STEP]) if worker.trail[TRAIL_TASK] else None
+        step = self._readers.get(worker.progress.step) if worker.progress.task else None
         if step is None:
             return "between tasks"
-        origin = self._place.describe(worker.trail[TRAIL_ORIGIN])
+        origin = describe_origin(self._readers, worker.progress.origin)
         return f"in {step.step_name}" + (f", reading {origin}" if origin else "")
 
     def _listen(self, milliseconds: int) -> None:
@@ -138,31 +139,31 @@ class Pool:
         activity, place = self._activity(worker), self._workers.index(worker)
         del self._workers[place]
         ending = worker.stop()
-        if worker.orders:
+        if worker.pending_tasks:
             self._blame(worker, f"{ending}; {activity}")
         log.warning("Worker %d died (%s; %s). A new one repeats its work.", worker.pid, ending, activity)
-        self._workers.insert(place, successor := WorkerProcess(self._context, self._reader, self._shipment))
+        self._workers.insert(place, successor := WorkerProcess(self._context, self._reader, self._packed_chain))
         self._watch()
-        for order in worker.orders:
-            if not order.cancelled:
-                successor.give(order)
+        for pending in worker.pending_tasks:
+            if not pending.cancelled:
+                successor.give(pending)
 
     def _blame(self, worker: WorkerProcess, ending: str) -> None:
-        order = worker.orders[0]
-        begun = worker.trail[TRAIL_TASK] == order.serial
-        suspect = (worker.trail[TRAIL_ORIGIN], worker.trail[TRAIL_STEP]) if begun else (NO_ORIGIN, -1)
-        order.deaths.append(suspect)
-        order.task = order.task._replace(careful=order.task.careful or begun)
-        if suspect[0] != NO_ORIGIN and order.deaths.count(suspect) >= _DEATHS_PER_SAMPLE:
-            order.task = order.task._replace(deadly=order.task.deadly | {suspect})
-            order.deaths = [death for death in order.deaths if death != suspect]
-        elif len(order.deaths) >= _UNEXPLAINED_DEATHS:
+        pending = worker.pending_tasks[0]
+        begun = worker.progress.task == pending.serial
+        suspect = (worker.progress.origin, worker.progress.step) if begun else (NO_ORIGIN, NO_STEP)
+        pending.deaths.append(suspect)
+        pending.task = pending.task._replace(row_by_row=pending.task.row_by_row or begun)
+        if suspect[0] != NO_ORIGIN and pending.deaths.count(suspect) >= _DEATHS_PER_SAMPLE:
+            pending.task = pending.task._replace(crashing_samples=pending.task.crashing_samples | {suspect})
+            pending.deaths = [death for death in pending.deaths if death != suspect]
+        elif len(pending.deaths) >= _UNEXPLAINED_DEATHS:
             advice = (
                 "Is the machine out of memory? Try fewer workers or a smaller batch."
-                if begun or self._shipment is None
+                if begun or self._packed_chain is None
                 else "With spawn or forkserver, the script must start its work under `if __name__ == '__main__':`."
             )
-            raise WorkerError(f"Workers died {len(order.deaths)} times on one task (last: {ending}). {advice}")
+            raise WorkerError(f"Workers died {len(pending.deaths)} times on one task (last: {ending}). {advice}")
 
     def close(self) -> None:
         self._finalizer()

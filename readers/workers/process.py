@@ -16,13 +16,11 @@ import numpy as np
 from ..base import ReaderBase
 from ..engine.chunk import Array
 from ..engine.failures import Failure
-from ..engine.job import TRAIL_ORIGIN, TRAIL_TASK, Task
-from ..engine.origins import NO_ORIGIN
+from ..engine.job import Task
+from ..engine.progress import Progress
 from .channel import Channel
 from .loop import serve
 from .memory import Packed, anonymous_file, mapped
-
-_TRAIL_BYTES = 64
 
 
 @dataclass(eq=False)
@@ -45,7 +43,7 @@ class SlotView:
 
 
 @dataclass(eq=False)
-class Order:
+class PendingTask:
     """A task on its way."""
 
     serial: int
@@ -61,18 +59,17 @@ class Order:
 class WorkerProcess:
     """A process, with a socket and shared memory that no other worker uses: its death can harm no other."""
 
-    def __init__(self, context: Any, reader: ReaderBase, shipment: tuple[Any, int] | None) -> None:
-        self.orders: deque[Order] = deque()
+    def __init__(self, context: Any, reader: ReaderBase, packed_chain: tuple[Any, int] | None) -> None:
+        self.pending_tasks: deque[PendingTask] = deque()
         self.slots: list[SlotView] = []
         near, far = socket.socketpair()
         self.channel = Channel(near)
         self._stack_file = anonymous_file()
-        trail_file = anonymous_file(_TRAIL_BYTES)
-        description, chain_files = (shipment[0], [shipment[1]]) if shipment else (None, [])
-        self.channel.send(description, [trail_file, self._stack_file, *chain_files])
-        self.trail = memoryview(mapped(trail_file)).cast("q")
-        self.trail[TRAIL_ORIGIN] = NO_ORIGIN
-        self.process = context.Process(target=serve, args=(far, None if shipment else reader), daemon=True)
+        progress_file = anonymous_file(Progress.BYTES)
+        description, chain_files = (packed_chain[0], [packed_chain[1]]) if packed_chain else (None, [])
+        self.channel.send(description, [progress_file, self._stack_file, *chain_files])
+        self.progress = Progress(mapped(progress_file))
+        self.process = context.Process(target=serve, args=(far, None if packed_chain else reader), daemon=True)
         # Ctrl-C waits until the child can ignore it, or else the child would print a traceback too.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -82,30 +79,30 @@ class WorkerProcess:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self.pid: int = self.process.pid
 
-    def give(self, order: Order) -> None:
+    def give(self, pending: PendingTask) -> None:
         slot = next((slot for slot in self.slots if slot.free), None)
         if slot is None:
             self.slots.append(slot := SlotView(len(self.slots)))
         slot.reserved = True
-        order.worker, order.slot = self, slot
-        self.orders.append(order)
-        # If it has died, the pool notices that when it next waits, and hands the order on.
+        pending.worker, pending.slot = self, slot
+        self.pending_tasks.append(pending)
+        # If it has died, the pool notices that when it next waits, and hands the task on.
         with contextlib.suppress(ConnectionError):
-            self.channel.send((order.serial, slot.number, order.task))
+            self.channel.send((pending.serial, slot.number, pending.task))
 
     def collect(self) -> None:
         """Take one answer. EOFError: the worker is gone."""
         answer, descriptors = self.channel.receive()
         if isinstance(answer, Failure):
             raise answer.exception()
-        order = self.orders.popleft()
+        pending = self.pending_tasks.popleft()
         if descriptors:
-            order.slot.memory = mapped(descriptors[0])
-        order.packed, order.slot.reserved = answer, not order.cancelled
+            pending.slot.memory = mapped(descriptors[0])
+        pending.packed, pending.slot.reserved = answer, not pending.cancelled
 
     def stack(self) -> str:
         """Where the worker is right now. This works even while it holds the GIL."""
-        if not self.trail[TRAIL_TASK]:
+        if not self.progress.task:
             return "  (It has not begun its task: it is still starting, or it is stopped.)"
         start = os.fstat(self._stack_file).st_size
         os.kill(self.pid, signal.SIGUSR1)

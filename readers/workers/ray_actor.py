@@ -22,7 +22,7 @@ from .backend import dump_chain
 from .pool import Pool
 
 
-class Parcel(NamedTuple):
+class PackedOutcome(NamedTuple):
     """An outcome's pickle and its arrays, which Ray stores without pickling them again."""
 
     body: bytes
@@ -33,7 +33,7 @@ class Parcel(NamedTuple):
         return pickle.loads(self.body, buffers=[buffer.copy().data for buffer in self.buffers])
 
 
-class Shipment:
+class PackedChain:
     """The chain, and the source of the modules that the caller has imported from outside its installed packages.
 
     On an actor it is the last of the import system's finders, so it supplies only what that node lacks.
@@ -78,21 +78,23 @@ class Shipment:
 class Actor:
     """Passes tasks to one local worker. So a sample that crashes or stalls is dealt with as on a single host."""
 
-    def start(self, shipment: Shipment, warn_after: float | None) -> Failure | None:
+    def start(self, packed_chain: PackedChain, warn_after: float | None) -> Failure | None:
         try:
-            self._pool = Pool(shipment.unpack(), 1, "fork" if sys.platform == "linux" else "spawn", warn_after, None)
+            self._pool = Pool(
+                packed_chain.unpack(), 1, "fork" if sys.platform == "linux" else "spawn", warn_after, None
+            )
         except Exception as error:
             return _failure(error, "load the reader")
         return None
 
-    def perform(self, task: bytes) -> Parcel | Failure:
+    def perform(self, task: bytes) -> PackedOutcome | Failure:
         buffers: list[pickle.PickleBuffer] = []
         try:
             outcome = self._pool.result(self._pool.submit(pickle.loads(task)))
             body = pickle.dumps(outcome, protocol=5, buffer_callback=buffers.append)
         except Exception as error:
             return _failure(error, "do a task")
-        return Parcel(body, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
+        return PackedOutcome(body, [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
 
 
 def _failure(error: Exception, doing: str) -> Failure:

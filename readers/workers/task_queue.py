@@ -18,7 +18,7 @@ _LARGEST_GROUP = 32
 _LARGEST_GROUP_BYTES = 16 << 20
 
 
-class Line:
+class TaskQueue:
     """The tasks for one reader's tickets, in order."""
 
     def __init__(
@@ -72,25 +72,25 @@ class Line:
             self.backend.cancel(self.handles.pop())
 
 
-class Crew:
+class RunningWorkers:
     """Running workers, and what they have begun of the next epoch."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend, self.owner = backend, os.getpid()
         self._groups: dict[int, int] = {}
-        self._ahead: dict[int, Line] = {}
+        self._ahead: dict[int, TaskQueue] = {}
 
-    def line(self, run: Run, reader: Runnable, start: int, rows: int) -> Line:
-        line = Line(self.backend, self._groups, run, reader, start, rows)
+    def queue(self, run: Run, reader: Runnable, start: int, rows: int) -> TaskQueue:
+        queue = TaskQueue(self.backend, self._groups, run, reader, start, rows)
         begun = self._ahead.pop(reader._step_uid, None)
-        if begun is not None and begun.identity == line.identity:
+        if begun is not None and begun.identity == queue.identity:
             return begun
         if begun is not None:
             begun.abandon()
-        return line
+        return queue
 
     def work_ahead(self, run: Run, reader: Runnable, rows: int, tasks: int) -> None:
         if reader._step_uid not in self._ahead:
             following = replace(run, epoch=run.epoch.following())
-            self._ahead[reader._step_uid] = Line(self.backend, self._groups, following, reader, 0, rows)
+            self._ahead[reader._step_uid] = TaskQueue(self.backend, self._groups, following, reader, 0, rows)
         self._ahead[reader._step_uid].fill(tasks)

@@ -23,8 +23,8 @@ class _Variant(Job):
     def of(cls, job: Job) -> Job:
         return cls(**vars(job))
 
-    def apart(self) -> Job:
-        return self.of(super().apart())
+    def with_own_failures(self) -> Job:
+        return self.of(super().with_own_failures())
 
     def branch(self, number: int) -> Job:
         return self.of(super().branch(number))
@@ -33,7 +33,7 @@ class _Variant(Job):
 class _Unread(_Variant):
     """A file reader settles which samples its tickets mean, as `shuffle_files` does, but reads none of them."""
 
-    def at_once(self, step: Loadable, work: Callable[[], T | None]) -> Any:
+    def try_fast_path(self, step: Loadable, work: Callable[[], T | None]) -> Any:
         return {}
 
     def each_seeded(self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> Any:

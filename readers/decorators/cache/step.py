@@ -12,7 +12,7 @@ from ...base import DecoratedReader, ReaderBase, Reorder
 from ...engine.chunk import Chunk
 from ...engine.job import Job, note
 from ...engine.randomness import Epoch, Indices
-from ...engine.tally import Report, Screening
+from ...engine.tally import BadSampleCount, Report
 from ...errors import require
 from ...file_reader import FileReader
 from ...files.record_files import RecordFiles
@@ -116,7 +116,7 @@ class Cache(DecoratedReader):
         found = self.store.get(slots, list(checks))
         samples: list[Any] = [sample for sample in found if sample is not None]
         for guard in self._guards:
-            job.report.screenings.append(Screening(guard._step_uid, len(samples), 0, guard.max_bad_share))
+            job.report.bad_counts.append(BadSampleCount(guard._step_uid, len(samples), 0, guard.max_bad_share))
         if len(samples) == len(tickets):
             return located.with_samples(samples)
         hits = located.take([row for row, sample in enumerate(found) if sample is not None]).with_samples(samples)

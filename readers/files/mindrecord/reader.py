@@ -15,7 +15,7 @@ from ...file_reader import FileReader
 from ...storage.locations import Paths, expand, shown
 from ...storage.offsets import cached_offsets
 from ...storage.ranges import gather_from, sampled_digest
-from .shard import LOST, PREFIX, Shard
+from .file import LOST, PREFIX, MindRecordFile
 
 
 class MindRecord(FileReader):
@@ -32,7 +32,7 @@ class MindRecord(FileReader):
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
         paths = [name for name in expand(path) if not shown(name).endswith(".db")]
         require(paths, "path names only .db files, which are indexes. Name the shards beside them.")
-        shards = list(_whole_sets(paths) if isinstance(path, (str, os.PathLike)) else map(Shard, paths))
+        shards = list(_whole_sets(paths) if isinstance(path, (str, os.PathLike)) else map(MindRecordFile, paths))
         self.codec, self.files = shards[0].codec, [shard.file for shard in shards]
         for shard in shards:
             require(
@@ -89,18 +89,18 @@ class MindRecord(FileReader):
         return self.codec.decode(self.columns, *parts)
 
 
-def _whole_sets(paths: list[str]) -> Iterator[Shard]:
+def _whole_sets(paths: list[str]) -> Iterator[MindRecordFile]:
     seen = set()
     for path in paths:
         if path not in seen:
-            given = Shard(path)
+            given = MindRecordFile(path)
             for number in range(len(given.addresses)):
                 shard = given if number == given.number else _sibling(given, number)
                 seen.add(shard.file.path)
                 yield shard
 
 
-def _sibling(given: Shard, number: int) -> Shard:
+def _sibling(given: MindRecordFile, number: int) -> MindRecordFile:
     folder, slash, own = given.file.path.rpartition("/")
     name, digits = given.addresses[number], len(str(len(given.addresses) - 1))
     before, numbered, after = own.rpartition(f"{given.number:0{digits}}")
@@ -110,7 +110,7 @@ def _sibling(given: Shard, number: int) -> Shard:
     problem = f"{given.file.name} is one of {len(given.addresses)} shards, and shard {number}, {shown(path)}, "
     remedy = "Put the set together, or give path as a list, which reads exactly its files."
     try:
-        shard = Shard(path)
+        shard = MindRecordFile(path)
     except (ConfigError, FileNotFoundError):
         raise ConfigError(f"{problem}is missing. {remedy}") from None
     require((shard.addresses, shard.number) == (given.addresses, number), f"{problem}is of another set. {remedy}")

@@ -14,8 +14,8 @@ from ...errors import ConfigError, DataError, ReaderError, require, require_choi
 from ...host.imports import optional
 from ...storage.locations import PathName
 from ..writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, folder_and_name, writer_spec
+from .file import LARGEST_HEADER, LARGEST_PAGE, PREFIX, MindRecordFile
 from .rows import TYPES, RowCodec, check_schema, is_blob, plain
-from .shard import LARGEST_HEADER, LARGEST_PAGE, PREFIX, Shard
 
 _PLACE_COLUMNS = (
     *("ROW_ID", "PAGE_ID_RAW", "PAGE_OFFSET_RAW", "PAGE_OFFSET_RAW_END"),
@@ -134,7 +134,7 @@ class MindRecordWriter(Writer):
         for name in glob.glob(glob.escape(self._stem) + "*", root_dir=self._folder):
             if re.fullmatch(r"\d{0,3}", name[len(self._stem) :]):
                 with contextlib.suppress(ReaderError, OSError):
-                    old = Shard(self._final(name)).addresses
+                    old = MindRecordFile(self._final(name)).addresses
                     if name in old and old == _shard_names(self._stem, len(old)):
                         names.add(name)
         return [name + suffix for suffix in ("", ".db") for name in sorted(names)]

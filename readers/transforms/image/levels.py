@@ -36,7 +36,7 @@ class Levels:
             cv2.LUT(plane, self.table, out)
 
 
-class Writer:
+class LevelWriter:
     """Fills float32 arrays from uint8 images of up to four channels, or stacks of them. Not for two threads."""
 
     def __init__(self, levels: Sequence[Levels], channels_first: bool) -> None:

@@ -13,7 +13,7 @@ from ...engine.spec import Field, Spec
 from ...errors import ConfigError, require, require_choice
 from .base import ImageTransform, finite_numbers
 from .geometry import GeometricTransform
-from .levels import Levels, Writer
+from .levels import Levels, LevelWriter
 from .resize_pad import ResizePad
 
 
@@ -102,7 +102,7 @@ class Normalize(ImageTransform):
             out = job.empty(self._step_uid, (len(chunk), *self._shape(*shapes)), np.float32)
         else:
             out = [np.empty(self._shape(image.shape), np.float32) for image in images]
-        writer = Writer(self.levels, self.channels_first)
+        writer = LevelWriter(self.levels, self.channels_first)
         if self.padding is not None:
             widths = np.asarray(chunk.columns["valid_width"]).tolist()
             for image, planes, width in zip(images, out, widths, strict=True):

@@ -73,7 +73,7 @@ class Lanes(FileReader):
         for position in itertools.count(start):
             yield self._stamped(Chunk.tickets(np.array([position])), run.epoch)
 
-    def lane(self, tickets: Chunk) -> int:
+    def preferred_worker(self, tickets: Chunk) -> int:
         return int(tickets.indices[0]) % len(self.functions)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:

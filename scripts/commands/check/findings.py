@@ -78,8 +78,8 @@ class Gauge(DecoratedReader):
     def deferred(self) -> bool:
         return True
 
-    def lane(self, tickets: Chunk) -> int | None:
-        return self.source.lane(tickets)
+    def preferred_worker(self, tickets: Chunk) -> int | None:
+        return self.source.preferred_worker(tickets)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk = job.load(self.source, tickets)

@@ -154,8 +154,8 @@ class Survey(Observer):
 class _Emptied(DecoratedReader):
     """Keeps the pixels in the workers."""
 
-    def lane(self, tickets: Chunk) -> int | None:
-        return self.source.lane(tickets)
+    def preferred_worker(self, tickets: Chunk) -> int | None:
+        return self.source.preferred_worker(tickets)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, tickets).with_columns({})

@@ -25,7 +25,7 @@ class _Group(NamedTuple):
     blob: range
 
 
-class Shard:
+class MindRecordFile:
     def __init__(self, path: str) -> None:
         self.file = RangeFile(path)
         try:
