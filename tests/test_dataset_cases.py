@@ -1,6 +1,7 @@
 """Pipelines from MindSpore's dataset tests, on its data, with the results of MindSpore 2.10 under the tests' names.
 
 Where those results depend on its random numbers or its JPEG library, geometry is checked against plain slicing.
+Without its data, stand-ins of the same layout serve.
 """
 
 import hashlib
@@ -13,18 +14,24 @@ import pytest
 
 from feedline.readers import DataError, Profiler
 from feedline.registry import load_config, reader_main
+from stand_ins import write_stand_ins
 from support import ROOT, SHARED, config_of, needs, needs_shared, read, values
 
-pytestmark = needs_shared
-
-PUBLIC, GENERATED = SHARED / "fixtures/public/tfrecord", SHARED / "fixtures/generated"
-BERT = {"tfrecord": GENERATED / "tfrecord/bert_like", "mindrecord": GENERATED / "mindrecord/bert_like"}
+BERT = {kind: ROOT / "tests/fixtures/records" / kind / "bert_like" for kind in ("tfrecord", "mindrecord")}
 INPUTS = ["input_ids", "input_mask", "segment_ids"]
 POSITIONS = ["start_positions", "end_positions"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def in_the_data(tmp_path_factory):
+    public = SHARED / "fixtures/public/tfrecord"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(public if public.is_dir() else write_stand_ins(tmp_path_factory.mktemp("cases")))
+        yield
+
+
 def fixture(folder, data, schema, *steps, **keys):
-    return config_of("tfrecord", *steps, path=PUBLIC / folder / data, schema=PUBLIC / folder / schema, **keys)
+    return config_of("tfrecord", *steps, path=f"{folder}/{data}", schema=f"{folder}/{schema}", **keys)
 
 
 def img(*steps, **keys):
@@ -85,6 +92,7 @@ def test_filter():
     assert (sample["image"].shape, sample["label"].tolist()) == ((64, 64, 3), [3])
 
 
+@needs_shared
 def test_tfrecord_padded():
     padding = [{"image": [0] * length, "label": [1]} for length in range(1, 6)]
     keys = {"readers": [img()["TrainReader"]], "padding": padding}
@@ -113,6 +121,7 @@ def test_random_crop(size, padding, shape, photos):
         assert is_part_of(np.pad(photo, [(padding, padding), (padding, padding), (0, 0)], "edge"), crop)
 
 
+@needs_shared
 def test_random_crop_03_c():
     hashes = [hashlib.md5(crop.tobytes()).hexdigest()[:8] for crop in images({"random_crop": [2268, 4032]})]
     assert hashes == ["f64b000b", "905bc88b", "7a42fa7c"]

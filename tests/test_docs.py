@@ -4,7 +4,7 @@ import pytest
 
 from support import ROOT, run_feedline, run_python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = ["concepts", "config", "custom-readers", "guarantees", "profiling", "pipelines", "images", "formats"]
 
 

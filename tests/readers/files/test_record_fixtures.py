@@ -7,9 +7,9 @@ import shutil
 
 import numpy as np
 import pytest
-from records import FIXTURES, rows_of
 
 from feedline.readers import DataError
+from records import FIXTURES, rows_of
 from support import SHARED, needs_shared
 
 PUBLIC = SHARED / "fixtures/public"

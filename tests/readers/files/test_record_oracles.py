@@ -11,9 +11,9 @@ import sys
 
 import numpy as np
 import pytest
-from records import SCHEMA, SMALL_PAGES, as_features, random_rows, write_all, write_cifar10, write_cifar100
 
 from feedline.readers import Cifar10ToMR, Cifar100ToMR, MindRecord, MindRecordWriter, TFRecordWriter
+from records import SCHEMA, SMALL_PAGES, as_features, random_rows, write_all, write_cifar10, write_cifar100
 
 pytestmark = [pytest.mark.oracle, pytest.mark.timeout(400)]
 

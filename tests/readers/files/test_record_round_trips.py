@@ -5,6 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
+
+from feedline.readers import Field, LMDBWriter, MindRecordWriter, ReaderError, TFRecordWriter
+from feedline.readers.files import lmdb as lmdb_module
+from feedline.readers.files.mindrecord import writer as mindrecord_writer
+from feedline.registry import reader_main
 from records import (
     SCHEMA,
     SMALL_PAGES,
@@ -19,11 +24,6 @@ from records import (
     write_cifar10,
     write_tar,
 )
-
-from feedline.readers import Field, LMDBWriter, MindRecordWriter, ReaderError, TFRecordWriter
-from feedline.readers.files import lmdb as lmdb_module
-from feedline.readers.files.mindrecord import writer as mindrecord_writer
-from feedline.registry import reader_main
 from support import config_of, needs
 
 SEEDS = range(4)

@@ -1,10 +1,10 @@
 import tarfile
 
 import pytest
-from records import rows_of, write_tar
 
 from feedline.readers import ConfigError, DataError, WebDataset
 from feedline.registry.conformance import check_reader
+from records import rows_of, write_tar
 from support import config_of
 
 #: A sample of `shard` takes this many bytes.

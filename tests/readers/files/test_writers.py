@@ -7,7 +7,6 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from records import FIXTURES, SCHEMA, SMALL_PAGES, as_features, assert_same, outcome, rows_of, stored_rows, write_all
 
 from feedline.readers import (
     LMDB,
@@ -20,6 +19,7 @@ from feedline.readers import (
     TFRecord,
     TFRecordWriter,
 )
+from records import FIXTURES, SCHEMA, SMALL_PAGES, as_features, assert_same, outcome, rows_of, stored_rows, write_all
 from support import ROOT, run_python
 
 OCR = {"image": "bytes", "label": "string"}

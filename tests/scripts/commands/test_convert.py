@@ -9,11 +9,11 @@ import termios
 
 import numpy as np
 import pytest
-from records import FIXTURES, rows_of, write_all, write_cifar10, write_cifar100, write_tar
 
 from feedline.readers import Cifar10ToMR, LMDBWriter, TFRecordWriter
 from feedline.registry import load_config
 from feedline.scripts.cli import main
+from records import FIXTURES, rows_of, write_all, write_cifar10, write_cifar100, write_tar
 from support import ROOT, config_of, encoded, picture, read, write_label_list
 
 LABELS = ["one", "二", "three", "four", "five"]

@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 import pytest
-from records import cifar_batch, cifar_images, rows_of, write_cifar10, write_cifar100, write_tar
 
 from feedline.readers import Cifar10, Cifar10ToMR, Cifar100, Cifar100ToMR, ConfigError, DataError, MindRecord
 from feedline.registry.conformance import check_reader
+from records import cifar_batch, cifar_images, rows_of, write_cifar10, write_cifar100, write_tar
 from support import SHARED, config_of, needs_shared, read
 
 

@@ -7,11 +7,11 @@ import sys
 import lmdb
 import numpy as np
 import pytest
-from records import outcome, rows_of, write_all
 
 from feedline.readers import LMDB, ConfigError, DataError, LMDBWriter
 from feedline.registry import reader_main
 from feedline.registry.conformance import check_reader
+from records import outcome, rows_of, write_all
 from support import config_of
 
 

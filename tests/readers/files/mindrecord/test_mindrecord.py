@@ -7,10 +7,10 @@ from contextlib import closing
 import msgpack
 import numpy as np
 import pytest
-from records import FIXTURES, SCHEMA, SMALL_PAGES, assert_same, random_rows, rows_of, write_all
 
 from feedline.readers import ConfigError, DataError, Field, MindRecord, MindRecordWriter
 from feedline.registry.conformance import check_reader
+from records import FIXTURES, SCHEMA, SMALL_PAGES, assert_same, random_rows, rows_of, write_all
 from support import config_of, run_python
 
 

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from records import assert_same, integers, rows_of, write_all
 
 from feedline.readers import ConfigError, DataError, TFRecord, TFRecordWriter
 from feedline.readers.files.tfrecord import framing
@@ -19,6 +18,7 @@ from feedline.readers.files.tfrecord.lockstep import parse_examples
 from feedline.readers.storage.offsets import cached_offsets
 from feedline.registry import reader_main
 from feedline.registry.conformance import check_reader
+from records import assert_same, integers, rows_of, write_all
 from support import config_of
 
 #: A record of `numbered` takes this many bytes.
