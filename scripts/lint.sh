@@ -9,6 +9,6 @@ checkout=$PWD linked=$(mktemp -d)
 trap 'rm -r "$linked"' EXIT
 ln -s "$checkout" "$linked/feedline"
 cd "$linked"
-lint-imports "$checkout/setup.cfg" --no-cache
+lint-imports "$checkout/setup.cfg" --no-cache --no-logo
 mypy --config-file "$checkout/pyproject.toml" --cache-dir "${MYPY_CACHE_DIR:-$checkout/.mypy_cache}" \
     -p feedline.readers -p feedline.registry -p feedline.scripts

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from feedline.readers import Field, LMDBWriter, MindRecordWriter, ReaderError, TFRecordWriter
-from feedline.readers.files import lmdb as lmdb_module
+from feedline.readers.files.lmdb import reader as lmdb_module
 from feedline.readers.files.mindrecord import writer as mindrecord_writer
 from feedline.registry import reader_main
 from records import (

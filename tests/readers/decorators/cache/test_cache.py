@@ -366,7 +366,7 @@ def test_no_damage_gives_a_wrong_sample(on_disk, tmp_path):
 
 def test_a_stored_file_of_format_1_is_read_and_written_alike(tmp_path):
     """If this fails, raise VERSION. It is part of the name, so files of other versions are left alone."""
-    stored = ROOT / "tests/readers/decorators/sample.v1.cache"
+    stored = ROOT / "tests/readers/decorators/cache/sample.v1.cache"
     shutil.copy(stored, tmp_path)
     nothing, sample = Store(2, 10**6, str(tmp_path), "sample").get(np.arange(2), [0, 7])
     assert nothing is None
