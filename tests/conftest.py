@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import signal
 
 import pytest
@@ -7,12 +8,14 @@ import pytest
 # A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+LAUNCHERS = r"(LOCAL_|NODE_)?(RANK|WORLD_SIZE)$|LOCAL_SIZE$|MASTER_|SLURM_|PADDLE_|HOROVOD_|OMPI_|MV2_|PMI_|MPI_"
+
 
 @pytest.fixture(autouse=True)
 def private_environment(monkeypatch, tmp_path_factory):
     """No test sees a launcher's ranks, or writes to the user's cache."""
     for name in list(os.environ):
-        if name in ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE") or name.startswith(("SLURM_", "PADDLE_")):
+        if re.match(LAUNCHERS, name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
 
