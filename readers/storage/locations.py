@@ -1,9 +1,10 @@
 """Finding and opening users' files, by path or by URL. File readers open their input through here."""
 
+import contextlib
 import glob
 import os
-from collections.abc import Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Sequence
+from typing import Any, BinaryIO
 
 from ..errors import ConfigError, require
 from . import remote
@@ -15,6 +16,26 @@ PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
 
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_LARGEST_SMALL_FILE = 64 << 20
+
+
+class WorkingFolder:
+    """The working directory at the time that a reader is built, so that its paths survive a later `chdir`.
+
+    A reader keeps one, opens `locate(path)`, and shows and yields the path as it was given.
+    """
+
+    def __init__(self) -> None:
+        self.path = ""
+        with contextlib.suppress(FileNotFoundError):  # It was deleted, so only absolute paths can work.
+            self.path = os.getcwd()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A worker on a host without this folder starts from its own working directory."""
+        self.path = state["path"] if os.path.isdir(state["path"]) else ""
+
+    def locate(self, path: str) -> str:
+        return path if is_url(path) else os.path.join(self.path, path)
 
 
 def expand(paths: Paths) -> list[str]:
@@ -65,6 +86,28 @@ def read_bytes(path: str) -> bytes:
         raise
     finally:
         os.close(descriptor)
+
+
+def read_many(paths: Sequence[str], reach: Callable[[int], object] = lambda number: None) -> list[bytes]:
+    """Whole files, in order. The first that fails raises. `reach` gets each file's number before it is waited for."""
+    contents = []
+    for number, path in enumerate(paths):
+        reach(number)
+        contents.append(read_bytes(path))
+    return contents
+
+
+def read_small(path: str, what: str) -> bytes:
+    """A file of settings, such as a dictionary. A path that names the data by mistake is refused, and not read."""
+    with open_binary(path) as file:
+        size = file.seek(0, os.SEEK_END) if file.seekable() else 0
+        if size:
+            file.seek(0)
+        if size <= _LARGEST_SMALL_FILE:
+            data = file.read(size or _LARGEST_SMALL_FILE + 1)  # A pipe tells no size.
+            if len(data) <= _LARGEST_SMALL_FILE:
+                return data
+    raise ConfigError(f"{shown(path)} has over {_LARGEST_SMALL_FILE >> 20} MiB, too much for {what}. Correct the path.")
 
 
 def size_and_version(path: str) -> tuple[int, str]:
