@@ -8,8 +8,9 @@ from ...readers import ConfigError, DataError
 from ...readers.storage.locations import PathName
 from ...readers.storage.textfile import as_utf8
 from .keys import Config, list_position
+from .limits import Budget, Limits
 from .references import resolved
-from .yaml_file import Key, Limits, parse
+from .yaml_file import Key, parse
 
 
 def load_config(
@@ -59,7 +60,7 @@ def _read(name: str, limits: Limits) -> Config:
         text = as_utf8(data, name, advice="Remove them,").decode()
     except DataError as error:
         raise ConfigError(str(error)) from None
-    values, places = parse(text, name, limits)
+    values, places = parse(text, name, Budget(limits))
     if not isinstance(values, dict):
         found = "empty" if values is None else f"a {type(values).__name__}"
         raise ConfigError(f"{name}: a config maps sections such as TrainReader to their keys, but this is {found}.")
@@ -89,7 +90,7 @@ def _parse_override(text: str, limits: Limits) -> tuple[str, Any]:
     dotted, equals, value = text.partition("=")
     if not equals or not all(dotted.strip().split(".")):
         raise ConfigError(f"-o {text}: an override looks like Section.key=value.")
-    return dotted.strip(), parse(value, f"-o {text}", limits)[0]
+    return dotted.strip(), parse(value, f"-o {text}", Budget(limits))[0]
 
 
 def _override(config: Config, dotted: str, value: Any) -> None:

@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from ...readers import ConfigError
+from .limits import Budget
 
 Key = tuple[Any, ...]
 Places = dict[Key, str]
@@ -24,16 +24,6 @@ _ADVICE = {
     "escape": "Put text with backslashes in single quotes.",
     "mapping values": "Check the indentation, and that a space follows each key's colon, here and in the line above.",
 }
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Far above any real config, and low enough to refuse a runaway one quickly."""
-
-    max_bytes: int = 1 << 20
-    max_depth: int = 64
-    #: Counted after aliases and references are expanded.
-    max_values: int = 200_000
 
 
 class _Loader(yaml.SafeLoader):
@@ -62,7 +52,7 @@ for _name, _pattern in (
     _Loader.add_implicit_resolver(_TAG + _name, re.compile(_pattern), list("-+.0123456789"))  # type: ignore[no-untyped-call]
 
 
-def parse(text: str, name: str, limits: Limits) -> tuple[Any, Places]:
+def parse(text: str, name: str, budget: Budget) -> tuple[Any, Places]:
     """The value of a document, and "name:line" for the key path of everything in it."""
     if found := _LOOK_ALIKE.search(text):
         line, character = text.count("\n", 0, found.end()) + 1, found[0][-1]
@@ -71,13 +61,13 @@ def parse(text: str, name: str, limits: Limits) -> tuple[Any, Places]:
             "YAML. Type a plain one, or if it is meant, put the text in quotes."
         )
     try:
-        loader = _Loader(text, limits.max_depth)
+        loader = _Loader(text, budget.limits.max_depth)
         node = loader.get_single_node()
-        reading = _Reading(loader, name, limits)
+        reading = _Reading(loader, name, budget)
         return None if node is None else reading.value(node, (), 0), reading.places
     except RecursionError:
         raise ConfigError(
-            f"{name}: nested more than {limits.max_depth} deep. If that is meant, raise max_depth."
+            f"{name}: nested more than {budget.limits.max_depth} deep. If that is meant, raise max_depth."
         ) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
@@ -90,10 +80,9 @@ def parse(text: str, name: str, limits: Limits) -> tuple[Any, Places]:
 
 
 class _Reading:
-    def __init__(self, loader: _Loader, name: str, limits: Limits) -> None:
-        self.loader, self.name, self.limits = loader, name, limits
+    def __init__(self, loader: _Loader, name: str, budget: Budget) -> None:
+        self.loader, self.name, self.budget = loader, name, budget
         self.places: Places = {}
-        self.count = 0
 
     def _place(self, node: yaml.Node) -> str:
         return f"{self.name}:{node.start_mark.line + 1}"
@@ -111,14 +100,12 @@ class _Reading:
         return self._scalar(node)
 
     def _spend(self, node: yaml.Node, depth: int) -> None:
-        self.count += 1
-        if depth > self.limits.max_depth:
+        if depth > self.budget.limits.max_depth:
             raise RecursionError
-        if self.count > self.limits.max_values:
-            raise ConfigError(
-                f"{self._place(node)}: more than {self.limits.max_values} values, with aliases expanded. "
-                "If that is meant, raise max_values."
-            )
+        try:
+            self.budget.spend(node.value)
+        except ConfigError as error:
+            raise ConfigError(f"{self._place(node)}: {error}") from None
 
     def _scalar(self, node: yaml.Node) -> Any:
         if node.tag.removeprefix(_TAG) not in ("str", "int", "float", "bool", "null", "binary"):
@@ -133,21 +120,21 @@ class _Reading:
         if not isinstance(node, yaml.MappingNode):
             raise ConfigError(f"{self._place(node)}: << merges mappings only.")
         own: dict[Any, tuple[yaml.Node, yaml.Node]] = {}
-        merged: dict[Any, tuple[yaml.Node, yaml.Node]] = {}
+        merged = []
         for name_node, item in node.value:
             self._spend(name_node, depth)
             if name_node.tag == _TAG + "merge":
                 for part in item.value if isinstance(item, yaml.SequenceNode) else [item]:
                     self._spend(part, depth)
-                    merged = {**self._entries(part, depth + 1), **merged}
+                    merged.append(self._entries(part, depth + 1))
                 continue
             if not isinstance(name_node, yaml.ScalarNode):
                 raise ConfigError(f'{self._place(name_node)}: a key must be a name. Quote references: "${{a.b}}".')
             name = self._scalar(name_node)
-            if ":" in str(name) and not name_node.style and item.value == "":
+            if ":" in name_node.value and not name_node.style and item.value == "":
                 raise ConfigError(f"{self._place(name_node)}: '{name}' has no value. Put a space after its colon.")
             if name in own:
                 first = own[name][0].start_mark.line + 1
                 raise ConfigError(f"{self._place(name_node)}: the key '{name}' repeats line {first}. Remove one.")
             own[name] = name_node, item
-        return {**merged, **own}
+        return {name: entry for entries in (*reversed(merged), own) for name, entry in entries.items()}
