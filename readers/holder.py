@@ -1,12 +1,14 @@
 """What a training loop holds: a reader, and its place in the epochs."""
 
 import itertools
+import threading
 import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from . import state
 from .base import ReaderBase, known_length
+from .decorators.shard import follow_group
 from .engine.chunk import Sample
 from .engine.overrides import hidden_methods_named
 from .engine.randomness import Epoch
@@ -14,15 +16,17 @@ from .engine.run import Run, Watch, rows_of
 from .engine.spec import Spec
 from .engine.tally import Tally
 from .errors import ReaderError, require, require_count
+from .host.ranks import group_ranks
 
 
 class ReaderHolder:
-    """Iterates a reader, one epoch per pass, and can save and restore its place. Use it from one thread at a time."""
+    """Iterates a reader, one epoch per pass, and can save and restore its place. Threads take turns."""
 
     def __init__(self, reader: ReaderBase, seed: int = 0) -> None:
         require_count("seed", seed, 0)
         self.seed = int(seed)
         self._watch = Watch()
+        self._lock = threading.RLock()
         self._rows: Generator[tuple[int, Sample], None, None] | None = None
         self._hold(reader)
 
@@ -31,13 +35,40 @@ class ReaderHolder:
         self.reader = reader
         self._chain: list[dict[str, Any]] | None = None
         self._tally = Tally()
+        self._group: tuple[int, int] | None = None
         self._go_to(Epoch(self.seed), 0)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_lock": None, "_rows": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _lock=threading.RLock())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}, seed {self.seed}, epoch {self.epoch}: {self.reader!r}>"
+
+    def _follow_group(self) -> None:
+        """Trainers make the process group after the script has built its readers."""
+        group = group_ranks()
+        if group is None or group == self._group or group[1] == 1:
+            return
+        with self._lock:
+            self._group = group
+            # A loaded place counts the rows of the old shard, so it has to be loaded again.
+            loaded = self.state_dict() if self._cursor and not self._started else None
+            self._stop_reading()
+            if follow_group(self.reader, group):
+                self._chain = None
+                self.reinit()
+                if loaded is not None:
+                    self.load_state_dict(loaded)
+
     def _go_to(self, epoch: Epoch, cursor: int) -> None:
-        self._stop_reading()
-        self._epoch, self._cursor = epoch, cursor
-        self._started = self._ended = False
-        self._pass = object()
+        with self._lock:
+            self._stop_reading()
+            self._epoch, self._cursor = epoch, cursor
+            self._started = self._ended = False
+            self._pass = object()
 
     def _stop_reading(self) -> None:
         if self._rows is not None:
@@ -48,14 +79,20 @@ class ReaderHolder:
 
     def __iter__(self) -> Iterator[Any]:
         """The next epoch, or the rest of a restored one."""
-        self.reinit()
-        return self._deliver(self._pass)
+        with self._lock:
+            self._follow_group()
+            self.reinit()
+            return self._deliver(self._pass)
 
     __call__ = __iter__
 
     def _deliver(self, this_pass: object) -> Iterator[Any]:
-        while this_pass is self._pass:
-            if (batch := self.read_next()) is None:
+        while True:
+            with self._lock:
+                if this_pass is not self._pass:
+                    break
+                batch = self.read_next()
+            if batch is None:
                 return
             yield batch
         raise ReaderError(
@@ -65,8 +102,12 @@ class ReaderHolder:
 
     def read_next(self) -> Any:
         """The next batch. At the end of the epoch it returns None, until `reinit` or a new pass."""
-        if self._ended:
-            return None
+        with self._lock:
+            if not self._started:
+                self._follow_group()
+            return None if self._ended else self._next_batch()
+
+    def _next_batch(self) -> Any:
         start = time.perf_counter()
         self._started = True
         if self._rows is None:
@@ -99,9 +140,9 @@ class ReaderHolder:
 
     def close(self) -> None:
         """Stop the workers and release files. Batches stay valid, and reading again starts new workers."""
-        self._stop_reading()
-        self._pass = object()
-        with hidden_methods_named(self.reader):
+        with self._lock, hidden_methods_named(self.reader):
+            self._stop_reading()
+            self._pass = object()
             self.reader.close()
 
     def __enter__(self) -> "ReaderHolder":
@@ -114,6 +155,7 @@ class ReaderHolder:
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
+        self._follow_group()
         return known_length(self.reader, Epoch(self.seed))
 
     def __bool__(self) -> bool:
@@ -154,9 +196,11 @@ class ReaderHolder:
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Make the next pass continue with the batch that followed `state_dict`."""
-        self._go_to(*state.restore(self.reader, self._described(), self.seed, saved))
-        if self._cursor or self._epoch.shard_offset:
-            self._skip_spent_epoch()
+        with self._lock:
+            self._follow_group()
+            self._go_to(*state.restore(self.reader, self._described(), self.seed, saved))
+            if self._cursor or self._epoch.shard_offset:
+                self._skip_spent_epoch()
 
     def _skip_spent_epoch(self) -> None:
         """A state from after the last batch belongs to the next epoch. Only reading may be able to tell."""

@@ -7,6 +7,7 @@ Format version 1:
     chain    per step: its class, the options that differ from their defaults, and its data's fingerprint
     shard    if there is one: count, id, offset (see `Epoch.shard_offset`) and `used`, the number of samples
              that all ranks have used up, or null where one rank cannot know it
+    further_shards   if there are several: the count and id of each but the first
 """
 
 import hashlib
@@ -36,6 +37,8 @@ def save(reader: ReaderBase, chain: list[dict[str, Any]], epoch: Epoch, cursor: 
     if shard := _shard_of(reader):
         used = _samples_used(reader, shard, epoch, cursor)
         state["shard"] = {"count": shard.num_shards, "id": shard.shard_id, "offset": epoch.shard_offset, "used": used}
+    if further := _further_shards(reader):
+        state["further_shards"] = further
     return dict(json.loads(json.dumps(state)))
 
 
@@ -55,13 +58,13 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
                 f"The state was saved by another reader: {'; '.join(differences)}. "
                 "Restore the old config and data, or start anew without the state."
             )
+        if cursor and "further_shards" in state:
+            _require_same_shards(reader, state["further_shards"])
         shard = _shard_of(reader)
         if shard is None:
             return Epoch(seed, number), cursor
         saved = state["shard"]
-        in_step = saved["used"] is not None or (
-            reader.row_count(Epoch()) is not None and not any(step.lossy for step in reader.walk())
-        )
+        in_step = saved["used"] is not None or ranks_share_a_place(reader)
         if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
             return Epoch(seed, number, shard_offset=int(saved["offset"])), cursor
         if saved["used"] is None:
@@ -78,6 +81,25 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
 
 def _shard_of(reader: ReaderBase) -> Shard | None:
     return next((step for step in reader.walk() if isinstance(step, Shard)), None)
+
+
+def ranks_share_a_place(reader: ReaderBase) -> bool:
+    """Whether all ranks have the same cursor after the same number of batches."""
+    return reader.row_count(Epoch()) is not None and not any(step.lossy for step in reader.walk())
+
+
+def _further_shards(reader: ReaderBase) -> list[list[int]]:
+    return [[step.num_shards, step.shard_id] for step in reader.walk() if isinstance(step, Shard)][1:]
+
+
+def _require_same_shards(reader: ReaderBase, saved: list[list[int]]) -> None:
+    for (count, number), (count_now, number_now) in zip(saved, _further_shards(reader), strict=True):
+        if count != count_now or (number != number_now and not ranks_share_a_place(reader)):
+            raise StateError(
+                f"The state was saved mid-epoch by shard {number} of {count}, and this is shard {number_now} of "
+                f"{count_now}. With several `shard` steps, the rest of an epoch cannot be dealt out anew. "
+                "Give each rank the state that it saved, or use one from the end of an epoch."
+            )
 
 
 def _samples_used(reader: ReaderBase, shard: Shard, epoch: Epoch, cursor: int) -> int | None:

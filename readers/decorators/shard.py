@@ -1,18 +1,19 @@
 """One rank's part of the samples."""
 
 from collections.abc import Iterator
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
 from ..base import ReaderBase, Reorder
-from ..engine.chunk import Array, Chunk, numbered, recut
+from ..engine.chunk import Array, Chunk, join, numbered, recut
 from ..engine.job import Job
 from ..engine.randomness import Epoch, scramble
 from ..engine.run import Run
 from ..engine.spec import Field, Spec
 from ..errors import require, require_choice, require_count
-from ..host.ranks import rank_and_world_size
+from ..host.ranks import awaits_group, group_ranks, rank_and_world_size, require_known_rank
 
 
 class Shard(Reorder):
@@ -34,8 +35,10 @@ class Shard(Reorder):
         mask: str | None = None,
         mode: str | None = None,
     ) -> None:
+        self._follows_launcher = shard_id is None and num_shards != 1
         if num_shards is None or shard_id is None:
-            rank, world_size = rank_and_world_size()
+            # Until a group tells the rank, this is the lone process that the script's first copy takes itself for.
+            rank, world_size = (0, 1) if shard_id is None and awaits_group() else rank_and_world_size()
             require(
                 num_shards in (None, 1, world_size),
                 f"num_shards is {num_shards}, but the launcher started {world_size} ranks. Give shard_id as well.",
@@ -48,6 +51,19 @@ class Shard(Reorder):
         self.num_shards, self.shard_id, self.mask = int(num_shards), int(shard_id), mask
         self.remainder = remainder or ("pad" if mode == "train" or mask else "keep")
         require_choice("remainder", self.remainder, ("pad", "drop", "keep"))
+
+    def reinit(self) -> None:
+        if self._follows_launcher:
+            if self.num_shards == 1:
+                require_known_rank()
+            rank, world_size = group_ranks() or (0, 1)
+            require(
+                world_size == 1 or (rank, world_size) == (self.shard_id, self.num_shards),
+                f"`shard` was built as shard {self.shard_id} of {self.num_shards}, but the process group now makes "
+                f"this rank {rank} of {world_size}. Build the reader once the group exists, or read it through a "
+                "ReaderHolder, which follows the group.",
+            )
+        super().reinit()
 
     @property
     def spec(self) -> Spec:
@@ -91,13 +107,22 @@ class Shard(Reorder):
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
-        return numbered(self._dealt(run, rows), start)
+        return numbered(recut(self._dealt(run, rows), rows), start)
 
     def _dealt(self, run: Run, rows: int) -> Iterator[Chunk]:
-        remaining = numbered(run.tickets(self.source, 0, rows), run.epoch.shard_offset)
-        for round_ in recut(remaining, rows * self.num_shards):
-            wanted = np.arange(self._share(len(round_))) * self.num_shards + self.shard_id
-            yield self._flagged(round_.take(np.minimum(wanted, len(round_) - 1)), wanted >= len(round_))
+        """The other ranks' records are let go as they come."""
+        seen, held = 0, list[Chunk]()
+        for chunk in numbered(run.tickets(self.source, 0, rows), run.epoch.shard_offset):
+            own = chunk.take(np.arange((self.shard_id - seen) % self.num_shards, len(chunk), self.num_shards))
+            seen += len(chunk)
+            if self.remainder == "drop":  # A row waits until every rank has one of its round.
+                own = join([*held, own])
+                ready = len(own) - (seen % self.num_shards > self.shard_id)
+                own, held = own.take(slice(ready)), [own.take(slice(ready, None))]
+            if len(own):
+                yield self._flagged(own, np.zeros(len(own), bool))
+        if self.remainder == "pad" and 0 < seen % self.num_shards <= self.shard_id:
+            yield self._flagged(chunk.take([len(chunk) - 1]), np.ones(1, bool))
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if self.indexed:
@@ -108,3 +133,40 @@ class Shard(Reorder):
         padding = tickets.positions[np.asarray(columns.pop(self._padding_column, np.zeros(len(tickets))), bool)]
         chunk = job.load(self.source, tickets.with_columns(columns))
         return chunk.updated({self.mask: ~np.isin(chunk.positions, padding)})
+
+
+def splitting_steps(reader: ReaderBase) -> list[Any]:
+    """Each `shard` step, and each file reader that shards itself. All have `shard_id` and `num_shards`."""
+    return [step for step in reader.walk() if isinstance(step, Shard) or _shards_itself(step)]
+
+
+def _shards_itself(step: ReaderBase) -> bool:
+    return bool(getattr(step, "shard_by", None)) and hasattr(step, "shard_id") and hasattr(step, "num_shards")
+
+
+def follow_group(reader: ReaderBase, ranks: tuple[int, int]) -> bool:
+    """Set up anew the steps that took their rank before the process group existed, and the built-in ones after them.
+
+    It is done in place, so that references to the steps stay good. Returns whether the share has changed.
+    """
+    splitting = {step._step_uid: step for step in splitting_steps(reader)}
+    changed: set[int] = set()
+    for step in reader.walk():
+        if any(source._step_uid in changed for source in step.upstream):
+            changed.add(step._step_uid)
+            _set_up_anew(step)
+        elif (split := splitting.get(step._step_uid)) and (before := (split.shard_id, split.num_shards)) != ranks:
+            _set_up_anew(step)
+            if (split.shard_id, split.num_shards) != before:
+                changed.add(step._step_uid)
+    return bool(changed)
+
+
+def _set_up_anew(step: ReaderBase) -> None:
+    if getattr(type(step).__init__, "__module__", "").startswith("feedline."):
+        step.close()
+        for name in list(vars(step)):
+            if isinstance(getattr(type(step), name, None), cached_property):
+                del vars(step)[name]
+        args, kwargs = step._step_arguments
+        type(step).__init__(step, *args, **kwargs)

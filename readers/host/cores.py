@@ -4,16 +4,16 @@ import math
 import os
 from pathlib import Path
 
-_LOCAL_RANK_COUNTS = ("LOCAL_WORLD_SIZE", "PADDLE_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
+from .ranks import count_in, ranks_on_host
 
 
 def fair_share_of_cores(root: Path = Path("/")) -> int:
     """The cores that affinity and container quotas allow, split between the ranks on this host."""
     on_host = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else on_host
-    ranks = next((int(os.environ[name]) for name in _LOCAL_RANK_COUNTS if os.environ.get(name, "").isdigit()), 1) or 1
-    # Slurm can bind each rank to cores of its own; other launchers' ranks share one mask.
-    bound = "SLURM_CPUS_PER_TASK" in os.environ and "LOCAL_WORLD_SIZE" not in os.environ and allowed * ranks <= on_host
+    ranks, may_bind = ranks_on_host()
+    # Ranks have cores of their own only if the job has room on this host for that many masks of this size.
+    bound = may_bind and allowed * ranks <= (count_in("SLURM_CPUS_ON_NODE") or on_host)
     return max(1, math.floor(min(allowed if bound else allowed / ranks, _quota(root) / ranks)))
 
 
