@@ -2,14 +2,36 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Hashable, Iterable
 
 log = logging.getLogger("feedline")
 _warned: set[Hashable] = set()
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Text whose control codes, but for tabs and line feeds, are spelt out, so that no terminal obeys them.
+
+    Errors, log lines and the commands' output all pass through here. Valid JSON keeps its meaning.
+    """
+    return _CONTROL_CODES.sub(lambda code: (r"\x%02x" if code[0] < " " else r"\u%04x") % ord(code[0]), text)
+
+
+def _spell_out(record: logging.LogRecord) -> bool:
+    if (shown := printable(message := record.getMessage())) != message:
+        record.msg, record.args = shown, ()
+    return True
+
+
+log.addFilter(_spell_out)
 
 
 class ReaderError(Exception):
     """The base of every error that feedline itself raises."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class ConfigError(ReaderError, ValueError):

@@ -8,6 +8,7 @@ import numpy as np
 
 from .base import ReaderBase
 from .engine.chunk import Chunk, Column, Sample, numbered
+from .engine.copies import detached as detached
 from .engine.job import Job
 from .engine.origins import origin_codes
 from .engine.overrides import stands_in_for
@@ -162,14 +163,3 @@ class FileReader(ReaderBase):
             )
             value = dict(value)
         return conform(value, spec) if spec else value
-
-
-def detached(value: Any) -> Any:
-    """A copy of the containers and arrays in a value, so that changing one in place leaves the other alone."""
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    if type(value) is dict:
-        return {name: detached(item) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(detached, value))
-    return value

@@ -19,6 +19,7 @@ class FunctionStep(Transform):
     """What `Map` and `Filter` share."""
 
     _step_path_options = ("options",)
+    _step_calls_users_code = True
 
     def __init__(
         self,

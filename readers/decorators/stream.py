@@ -7,13 +7,13 @@ import numpy as np
 
 from ..base import Collector
 from ..engine.chunk import Chunk, Sample, numbered
+from ..engine.copies import detached
 from ..engine.origins import NO_ORIGIN
 from ..engine.randomness import Epoch, scramble
 from ..engine.run import Run
 from ..engine.seeding import OwnGlobals
 from ..engine.spec import Spec
 from ..errors import require
-from ..file_reader import detached
 
 
 class StreamDecorator(Collector):

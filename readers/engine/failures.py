@@ -4,17 +4,20 @@ import contextlib
 import errno
 import importlib
 import pickle
+import re
 import sys
 import traceback
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import DataError, ReaderError
+from ..errors import DataError, ReaderError, printable
 
 _TRANSIENT_ERRNOS = {
     errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY, errno.EMFILE, errno.ENFILE,
     errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH,
 }  # fmt: skip
+#: How OpenCV, C++ and torch say it, none of them with a MemoryError.
+_NO_MEMORY = re.compile(r"\(-4:Insufficient memory\)|\bbad.alloc|can't allocate memory|CUDA out of memory")
 
 
 def is_transient(error: BaseException) -> bool:
@@ -22,6 +25,18 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, (ConnectionError, TimeoutError)) or (
         isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
     )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    native = isinstance(error, RuntimeError) or type(error).__module__ == "cv2"
+    return isinstance(error, MemoryError) or (native and bool(_NO_MEMORY.search(str(error))))
+
+
+def _blames_the_machine(error: BaseException) -> bool:
+    full_disk = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return full_disk or is_transient(error) or is_out_of_memory(error) or isinstance(error, ImportError)
 
 
 class WorkerTraceback(Exception):
@@ -42,7 +57,7 @@ class Failure:
         """Whether the sample is to blame, so that `on_error` may skip or replace it."""
         if isinstance(self.error, ReaderError):
             return isinstance(self.error, DataError)
-        return not (is_transient(self.error) or isinstance(self.error, (MemoryError, ImportError)))
+        return not _blames_the_machine(self.error)
 
     @property
     def reason(self) -> str:
@@ -51,9 +66,12 @@ class Failure:
     def exception(self) -> BaseException:
         """The error, with its own type, saying where it came from."""
         error = self.error
-        place = f"in {self.step}" + (f", reading {self.origin}" if self.origin else "")
+        place = printable(f"in {self.step}" + (f", reading {self.origin}" if self.origin else ""))
+        if isinstance(error, StopIteration):  # Python would replace it in the next generator, with no word of where.
+            error = RuntimeError("StopIteration was raised, as by next() on an iterator that has nothing left")
+            error.__cause__ = self.error
         if isinstance(error, ReaderError):
-            if self.origin and self.origin not in str(error):
+            if self.origin and printable(self.origin) not in str(error):
                 error.args = (f"{self.origin}: {error}",)
         elif type(error).__str__ is BaseException.__str__ and [type(arg) for arg in error.args] in ([], [str]):
             error.args = (f"{error} ({place})".lstrip(),)
@@ -62,7 +80,7 @@ class Failure:
         elif not self.remote_traceback:
             error.__cause__ = error.__cause__ or ReaderError(f"Raised {place}.")
         if self.remote_traceback:
-            error.__cause__ = WorkerTraceback(f"{place}\n{self.remote_traceback}")
+            error.__cause__ = WorkerTraceback(f"{place}\n{printable(self.remote_traceback)}")
         return error
 
     def __reduce__(self) -> tuple[Any, ...]:

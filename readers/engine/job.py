@@ -12,7 +12,8 @@ import numpy as np
 
 from ..errors import DataError
 from .chunk import Array, Chunk, Column, join
-from .failures import Failure, is_transient
+from .copies import private_results
+from .failures import Failure, is_out_of_memory, is_transient
 from .origins import NO_ORIGIN, describe_origin
 from .progress import Progress
 from .randomness import Epoch, scramble
@@ -203,9 +204,10 @@ class Job:
         self.runner.progress.enter(step._step_uid)
         try:
             return work()
-        except (DataError, OSError, MemoryError):
-            return None
-        except Exception as error:  # `each` takes this back if a row explains it.
+        except Exception as error:
+            if isinstance(error, (DataError, OSError)) or is_out_of_memory(error):
+                return None
+            # `each` takes this back if a row explains it.
             self.report.broken_fast_paths[step._step_uid] = (
                 f"The fast path of {step.step_name} is broken ({type(error).__name__}: {error}), so its samples go "
                 "one at a time. The batches are right, but slower. To decline, a fast path returns None."
@@ -217,6 +219,8 @@ class Job:
         progress, crashing = self.runner.progress, self.task.crashing_samples
         progress.enter(step._step_uid)
         results, failed = [], []
+        if getattr(step, "_step_calls_users_code", False) or not type(step).__module__.startswith("feedline."):
+            work = private_results(work, chunk)
         for row, origin in enumerate(chunk.origins.tolist()):
             progress.reach(origin)
             try:

@@ -27,6 +27,16 @@ def optional(module: str, purpose: str, package: str | None = None) -> Any:
         ) from None
 
 
+def installed_version() -> str:
+    """feedline's own version, or nothing if it runs from a folder without being installed."""
+    from importlib import metadata
+
+    try:
+        return metadata.version("feedline")
+    except metadata.PackageNotFoundError:
+        return ""
+
+
 def load_plugin_file(path: Path) -> ModuleType:
     """Run a .py file once, as a module whose name cannot shadow another."""
     source = path.read_bytes()

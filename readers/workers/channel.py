@@ -1,6 +1,7 @@
 """Messages between the parent and one worker."""
 
 import array
+import errno
 import os
 import pickle
 import socket
@@ -13,6 +14,9 @@ from .memory import anonymous_file, mapped
 _HEADER = struct.Struct("<I")
 _LONGEST_INLINE = 2048
 _MOST_DESCRIPTORS = 4
+FEWER_DESCRIPTORS = (
+    "Each prefetched task needs an open file. Raise `ulimit -n`, or lower num_workers or prefetch."
+)
 
 
 class Channel:
@@ -51,7 +55,7 @@ class Channel:
         if flags & socket.MSG_CTRUNC:
             for descriptor in descriptors:
                 os.close(descriptor)
-            raise OSError("Out of file descriptors for shared memory. Raise `ulimit -n`, or use fewer workers.")
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         (length,) = _HEADER.unpack(header)
         if length:
             return pickle.loads(self.socket.recv(length, socket.MSG_WAITALL)), descriptors

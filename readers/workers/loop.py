@@ -17,13 +17,13 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.failures import Failure
+from ..engine.failures import Failure, is_out_of_memory
 from ..engine.job import Outcome, Task, TaskRunner
 from ..engine.progress import Progress
 from ..errors import WorkerError
 from ..host.descriptors import unshare_file_positions
 from ..host.imports import load_plugin_sources
-from .channel import Channel
+from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, mapped
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -65,8 +65,18 @@ def _perform(runner: TaskRunner, task: Task, slot: Slot) -> Packed:
     try:
         return slot.pack(outcome)
     except Exception as error:
-        problem = WorkerError(f"A sample cannot be sent from a worker ({error}). Fields must be picklable.")
-        return slot.pack(Outcome(task.tickets.take(slice(0)), Failure(-1, problem, "multiprocess", ""), *outcome[2:]))
+        failure = Failure(-1, _why_unsent(error), "multiprocess", "")
+    outcome = Outcome(task.tickets.take(slice(0)), failure, *outcome[2:])  # The rows go first, and their memory.
+    slot.clear()
+    return slot.pack(outcome)
+
+
+def _why_unsent(error: Exception) -> Exception:
+    if is_out_of_memory(error):
+        return WorkerError("A worker has no memory left to send its result. Use a smaller batch or fewer workers.")
+    if isinstance(error, OSError):
+        return WorkerError(f"A worker cannot get shared memory for its result ({error}). {FEWER_DESCRIPTORS}")
+    return WorkerError(f"A sample cannot be sent from a worker ({error}). Fields must be picklable.")
 
 
 def _unpack_chain(packed_chain: tuple[dict[str, tuple[str, bytes]], Packed], descriptor: int) -> Any:

@@ -1,5 +1,7 @@
 """Shared memory without a name: it cannot outlive its users, and /dev/shm's size does not limit it."""
 
+import contextlib
+import ctypes
 import mmap
 import os
 import pickle
@@ -13,19 +15,30 @@ from ..engine.chunk import Array, address
 
 _ALIGNMENT = 64
 _SMALLEST_SLOT = 16 << 20
+#: A slot above this size gives its memory back when a result fills less than a sixteenth of it.
+_LARGEST_KEPT_SLOT = 64 << 20
+_MFD_CLOEXEC = 1
 #: Smaller arrays cost less inside the pickle than beside it.
 _SMALLEST_SHARED = 512
 
 
 def anonymous_file(size: int = 0) -> int:
     """A descriptor for `size` bytes, which take up memory only once they are written."""
-    try:
-        descriptor = os.memfd_create("feedline")
-    except (AttributeError, OSError):
+    descriptor = _memory_file()
+    if descriptor < 0:
         descriptor, path = tempfile.mkstemp(prefix="feedline-")
         os.unlink(path)
     os.ftruncate(descriptor, size)
     return descriptor
+
+
+def _memory_file() -> int:
+    """-1 where the system has none. Python lacks the call if it was built against an old glibc, as conda's may be."""
+    with contextlib.suppress(AttributeError, OSError):
+        if hasattr(os, "memfd_create"):
+            return os.memfd_create("feedline")
+        return int(ctypes.CDLL(None).memfd_create(b"feedline", _MFD_CLOEXEC))
+    return -1
 
 
 def mapped(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
@@ -53,7 +66,7 @@ class Packed(NamedTuple):
 
 
 class Slot:
-    """The writer's side of a piece of shared memory that holds one result at a time, and grows to fit."""
+    """The writer's side of a piece of shared memory that holds one result at a time, and is resized to fit."""
 
     def __init__(self) -> None:
         self._memory: Array = np.empty(0, np.uint8)
@@ -64,16 +77,20 @@ class Slot:
         self._used = 0
 
     def take_descriptor(self) -> int | None:
-        """The descriptor that the reader still has to be sent, if the slot is new or has grown. The taker closes it."""
+        """The descriptor that the reader still has to be sent, if the slot is new or resized. The taker closes it."""
         descriptor, self._new_descriptor = self._new_descriptor, None
         return descriptor
 
-    def _grow(self, needed: int) -> None:
+    def _resize(self, needed: int) -> None:
+        descriptor = anonymous_file(max(2 * needed, _SMALLEST_SLOT))
+        try:
+            self._memory = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
+        except OSError:  # The slot stays as it was, and as its reader knows it.
+            os.close(descriptor)
+            raise
         if self._new_descriptor is not None:
             os.close(self._new_descriptor)
-        self._new_descriptor = anonymous_file(max(2 * needed, _SMALLEST_SLOT))
-        self._memory = np.frombuffer(mmap.mmap(self._new_descriptor, 0), np.uint8)
-        self._used = 0
+        self._new_descriptor, self._used = descriptor, 0
 
     def _reserve(self, size: int) -> int:
         start, self._used = self._used, self._used + _aligned(size)
@@ -85,7 +102,7 @@ class Slot:
         for side in shape:
             size *= side
         if self._used + size > len(self._memory):
-            self._grow(self._used + size)
+            self._resize(self._used + size)
         return np.ndarray(shape, dtype, self._memory, self._reserve(size))
 
     def pack(self, value: Any, dumps: Callable[..., bytes] = pickle.dumps) -> Packed:
@@ -102,8 +119,9 @@ class Slot:
         starts = [address(part) - base for part in parts]
         outside = [not 0 <= start < len(self._memory) for start in starts]
         needed = sum(_aligned(len(part)) for part, copied in zip(parts, outside, strict=True) if copied)
-        if self._used + needed > len(self._memory):
-            self._grow(max(self._used + needed, sum(_aligned(len(part)) for part in parts)))
+        oversized = len(self._memory) > max(_LARGEST_KEPT_SLOT, 16 * (self._used + needed))
+        if oversized or self._used + needed > len(self._memory):
+            self._resize(max(self._used + needed, sum(_aligned(len(part)) for part in parts)))
             outside = [True] * len(parts)
         places = []
         for part, start, copied in zip(parts, starts, outside, strict=True):

@@ -1,5 +1,6 @@
 """The decorator that moves the steps before it into workers."""
 
+import errno
 import os
 import sys
 import time
@@ -14,6 +15,7 @@ from ..engine.run import Run, Runnable
 from ..errors import log, require, require_choice, require_count
 from ..host.cores import fair_share_of_cores
 from .backend import Backend
+from .channel import FEWER_DESCRIPTORS
 from .task_queue import RunningWorkers
 
 
@@ -77,6 +79,16 @@ class Multiprocess(Collector):
         return Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
 
     def _execute(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
+        try:
+            yield from self._outcomes(run, reader, start, rows)
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE) and FEWER_DESCRIPTORS not in str(error):
+                error.strerror = f"{error.strerror}. {FEWER_DESCRIPTORS}"
+            elif error.errno == errno.ENOMEM:
+                error.strerror = f"{error.strerror}. Use a smaller batch, or lower num_workers or prefetch."
+            raise
+
+    def _outcomes(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
         if self._running is None or self._running.owner != os.getpid():
             began = time.perf_counter()
             self._running = RunningWorkers(self._start())

@@ -8,6 +8,7 @@ import socket
 import time
 import weakref
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,14 +74,16 @@ class WorkerProcess:
         # Ctrl-C waits until the child can ignore it, or else the child would print a traceback too.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            self.process.start()
+            with _children_allowed():
+                self.process.start()
         finally:
             far.close()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self.pid: int = self.process.pid
 
     def give(self, pending: PendingTask) -> None:
-        slot = next((slot for slot in self.slots if slot.free), None)
+        # The largest first: one that a huge result has left behind shrinks only when it is used again.
+        slot = max((slot for slot in self.slots if slot.free), key=lambda slot: len(slot.memory or ""), default=None)
         if slot is None:
             self.slots.append(slot := SlotView(len(self.slots)))
         slot.reserved = True
@@ -119,3 +122,16 @@ class WorkerProcess:
         self.channel.socket.close()
         os.close(self._stack_file)
         return f"signal {-code}, {signal.strsignal(-code)}" if code is not None and code < 0 else f"exit code {code}"
+
+
+@contextlib.contextmanager
+def _children_allowed() -> Iterator[None]:
+    """A pool's process may have no children, lest they outlive it. Workers end with their parent by themselves."""
+    import multiprocess
+
+    this = multiprocess.current_process()
+    daemon, this.daemon = this.daemon, False
+    try:
+        yield
+    finally:
+        this.daemon = daemon

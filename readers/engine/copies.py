@@ -1,0 +1,58 @@
+"""Keeps samples apart from the buffers of users' code, which may fill the same array, list or dict again."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .chunk import Chunk, Sample
+
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
+
+
+def detached(value: Any) -> Any:
+    """A copy of the containers and arrays in a value, so that changing one in place leaves the other alone."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if isinstance(value, (np.ndarray, bytearray)):
+        return value.copy()
+    if kind is dict:
+        return {name: detached(item) for name, item in value.items()}
+    if kind in (list, tuple):
+        return kind(value if _IMMUTABLE.issuperset(map(type, value)) else map(detached, value))
+    if hasattr(value, "__dlpack__") and hasattr(value, "clone"):  # A tensor.
+        return value.clone()
+    return value
+
+
+def private_results(work: Callable[[int], Any], inputs: Chunk) -> Callable[[int], Any]:
+    """`work`, whose samples no later call can change. New arrays and fields that only pass through are not copied."""
+
+    def private(row: int) -> Any:
+        sample = work(row)
+        if type(sample) is not dict:
+            return sample
+        sample = dict(sample)  # If the code keeps the original, that now counts as another holder of each value.
+        for name, holders in zip(tuple(sample), _holders(sample), strict=True):
+            value = sample[name]
+            is_new = holders == _ONLY_THE_SAMPLE and type(value) is np.ndarray and value.base is None
+            if not (type(value) in _IMMUTABLE or is_new or _passes_through(value, inputs.columns.get(name), row)):
+                sample[name] = detached(value)
+        return sample
+
+    return private
+
+
+def _passes_through(value: Any, column: Any, row: int) -> bool:
+    if isinstance(column, np.ndarray):
+        return isinstance(value, np.ndarray) and np.may_share_memory(value, column)
+    return column is not None and column[row] is value
+
+
+def _holders(sample: Sample) -> list[int]:
+    return list(map(sys.getrefcount, sample.values()))
+
+
+[_ONLY_THE_SAMPLE] = _holders({"": object()})
