@@ -16,7 +16,7 @@ import numpy as np
 from .engine.chunk import Chunk, Sample
 from .engine.job import Job, TaskRunner
 from .engine.origins import UID_BITS
-from .engine.randomness import Epoch, derive
+from .engine.randomness import Epoch, Indices, derive
 from .engine.run import Run, rows_of
 from .engine.spec import Spec, infer_spec
 from .errors import UnknownLengthError, require
@@ -109,6 +109,13 @@ class ReaderBase:
         """A small JSON value that changes when the data behind this step does, but not when the data moves."""
         return None
 
+    def block_starts(self) -> Indices | None:
+        """For rows that are stored in blocks and decoded a block at a time: each block's first index, from 0.
+
+        `shuffle` then mixes the rows of `window_blocks` blocks at a time, which the file reader should keep loaded.
+        """
+        return None
+
     # Reading
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
@@ -188,6 +195,13 @@ class ReaderBase:
     def _probed_spec(self) -> Spec:
         return infer_spec(self.probe())
 
+    def __repr__(self) -> str:
+        """The chain, as in `concat(label_list, lmdb) > shuffle > batch`."""
+        sources = [ReaderBase.__repr__(source) for source in self.upstream]
+        if len(sources) == 1:
+            return f"{sources[0]} > {self.step_name}"
+        return f"{self.step_name}({', '.join(sources)})" if sources else self.step_name
+
     def __len__(self) -> int:
         return known_length(self, Epoch())
 
@@ -209,6 +223,16 @@ def known_length(reader: ReaderBase, epoch: Epoch) -> int:
             "Count while iterating, or fix the number of steps with `repeat` and `take`."
         )
     return length
+
+
+def blocks_of(reader: ReaderBase) -> Indices | None:
+    """A reader's `block_starts`, without those of empty blocks. A user's class may keep a value under that name."""
+    starts = reader.block_starts() if callable(reader.block_starts) else None
+    if starts is None or not reader.indexed or reader.endless:
+        return None
+    starts = np.union1d([0], np.asarray(starts, np.int64).clip(0))
+    starts = starts[starts < reader.ticket_count(Epoch())]
+    return starts if len(starts) else None
 
 
 class DecoratedReader(ReaderBase):
@@ -266,6 +290,9 @@ class DecoratedReader(ReaderBase):
     def row_count(self, epoch: Epoch) -> int | None:
         return super().row_count(epoch) if self.indexed else self.source.row_count(epoch)
 
+    def block_starts(self) -> Indices | None:
+        return None if self.batched else blocks_of(self.source)
+
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         return super().tickets(run, start, rows) if self.indexed else run.tickets(self.source, start, rows)
 
@@ -275,6 +302,9 @@ class DecoratedReader(ReaderBase):
 
 class Reorder(DecoratedReader):
     """A step that is index arithmetic on an indexed source. On a stream it rearranges `tickets` instead."""
+
+    def block_starts(self) -> Indices | None:
+        return None
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         """These tickets with the source's indices in place of this reader's."""

@@ -53,6 +53,7 @@ class Rename(_Relabel):
         require(isinstance(columns, Mapping), f"columns must map old names to new ones, not {columns!r}.")
         self.needs = field_names("columns", list(columns))
         self.columns = dict(zip(self.needs, field_names("The new names", list(columns.values())), strict=True))
+        self._step_renames = self.columns  # So that masks and boxes are still known under their new names.
 
     def apply(self, sample: Sample) -> Sample:
         for old, new in self.columns.items():
