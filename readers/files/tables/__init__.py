@@ -1,0 +1,5 @@
+"""Tables in text files, and what all tables share."""
+
+from .jsonl import JSONL
+
+__all__ = ["JSONL"]

@@ -1,0 +1,243 @@
+"""Files with one JSON object on each line."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...engine.chunk import Chunk, Sample
+from ...engine.randomness import Epoch, permute
+from ...engine.run import Run
+from ...engine.spec import Field, Spec
+from ...errors import DataError, require
+from ...file_reader import detached
+from ...storage.locations import Paths
+from ...storage.textfile import as_utf8
+from .compression import DAMAGE
+from .json_types import FieldType, Kinds, add_kinds, settled
+from .text_file import MARK, TextFile
+from .text_table import TextTable
+from .values import as_numbers, chosen_columns, missing_value, parse_types, require_columns
+
+#: Not strict, so that a tab may stand in a string as it is.
+_DECODER = json.JSONDecoder(strict=False)
+_BLANK = " \t\r\n\x1a"
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_RECORDS_AT_ONCE, _BYTES_AT_ONCE = 2048, 1 << 20
+_MOST_KEYS = 10_000
+_ORIGIN_BITS = 40
+
+
+class JSONL(TextTable):
+    """One JSON object on each line of a file, or of a list, pattern or folder of them. Compressed files are a stream.
+
+    Each sample has every key that occurs, or those in `columns`. One cached pass over the files settles each
+    field's type, unless `types` gives it; lists of numbers become arrays. An absent or null value is NaN among
+    floats and otherwise None, unless `fill` gives one. A stream can do without that pass (`scan: false`: values
+    then stay as JSON has them), and can `shuffle_files` each epoch.
+    """
+
+    def __init__(
+        self,
+        path: Paths,
+        columns: Sequence[str] | None = None,
+        types: Mapping[str, Any] | None = None,
+        fill: Mapping[str, Any] | None = None,
+        encoding: str = "utf-8",
+        scan: bool = True,
+        shuffle_files: bool = False,
+        max_line_bytes: int = 256 << 20,
+    ) -> None:
+        super().__init__(path, (".jsonl", ".ndjson", ".jsonlines", ".json"), encoding, max_line_bytes)
+        self.compressed, self.shuffle_files = any(text.unpack for text in self.texts), shuffle_files
+        require(self.compressed or scan, "scan: false is for compressed files. Plain ones are scanned for their index.")
+        require(self.compressed or not shuffle_files, "shuffle_files is for compressed files. Use the step `shuffle`.")
+        dtypes, fill, where = parse_types(types), fill or {}, self.texts[0].name
+        for text in self.texts:
+            _put_on_single_lines(text)
+        places = self._scan_all() if scan else {name: {} for name in (*(columns or ()), *dtypes, *fill)}
+        require_columns("types", dtypes, places, where)
+        require_columns("fill", fill, places, where)
+        self._all_keys = not scan and columns is None
+        self._readers, fields = {}, {}
+        for name in chosen_columns(columns, places, where):
+            field, convert = _declared(dtypes[name], places[name]) if name in dtypes else settled(name, places[name])
+            self._readers[name] = convert, (missing := missing_value(name, field, fill))
+            fields[name] = Field(object) if missing is None and "null" in places[name] else field
+        self._fields = fields if scan else {}
+
+    def _scan_all(self) -> dict[str, dict[str, str]]:
+        """For each field, where each kind of value first occurs."""
+        found = [text.index("jsonl1", None, partial(_scan, text)) for text in self.texts]
+        self._number_rows()
+        places: dict[str, dict[str, str]] = {name: {} for facts in found for name in facts["kinds"]}
+        for text, facts in zip(self.texts, found, strict=True):
+            if len(text) and not facts["first"]:
+                line = next(line for line in text.lines() if line.removeprefix(MARK).strip(_BLANK))
+                try:
+                    _record(line.encode("latin-1"))
+                except DataError as error:
+                    if not places:
+                        raise DataError(f"{text.name}:{text.line_number(0)}: {error}", error.reason) from None
+            for name, known in places.items() if facts["first"] else ():
+                for kind, line in facts["kinds"].get(name, {"null": facts["first"]}).items():
+                    known.setdefault(kind, f"{text.name}:{line}")
+        return places
+
+    @property
+    def indexed(self) -> bool:
+        return not self.compressed
+
+    def natural_spec(self) -> Spec:
+        return self._fields or self._probed_spec
+
+    def _sample(self, which: int, row: bytes, names: Sequence[str] | None = None) -> Sample:
+        record = _record(row)
+        sample = record if self._all_keys else {}
+        for name in names or self._readers:
+            convert, missing = self._readers[name]
+            value = record.get(name)
+            try:
+                sample[name] = detached(missing) if value is None else convert(value) if convert else value
+            except (ValueError, OverflowError):
+                raise DataError(
+                    f"the field '{name}' is {value!r:.60}, which does not fit its type. Correct it, or `types`.",
+                    "wrong type",
+                ) from None
+        return sample
+
+    # As a stream. A record is its file and line in one number, and its bytes or what is wrong with them.
+
+    @property
+    def _line_bits(self) -> int:
+        return _ORIGIN_BITS - (len(self.texts) - 1).bit_length()
+
+    def records(self, epoch: Epoch) -> Iterator[tuple[int, bytes | str]]:  # type: ignore[override]
+        order = np.arange(len(self.texts))
+        if self.shuffle_files:
+            order = permute(order, len(order), epoch.key(self.salt, "files"))
+        for which in order.tolist():
+            place = which << self._line_bits
+            try:
+                for line in self.texts[which].lines():
+                    place += 1
+                    if line.removeprefix(MARK).strip(_BLANK):
+                        yield place, line.encode("latin-1")
+            except DAMAGE as error:
+                yield place + 1, f"the compressed data is damaged or cut short ({error}), so the rest is lost."
+
+    def detach(self, record: Any) -> Any:
+        return record
+
+    def parse(self, record: tuple[int, bytes | str]) -> Sample:
+        if isinstance(record[1], str):
+            raise DataError(f"{record[1]} Copy the file again, or set on_error.", "damaged file")
+        return self._sample(0, record[1])
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        for chunk in super().tickets(run, start, rows):
+            if self.compressed:
+                chunk.origins = self.origin_codes(np.array([place for place, _ in chunk.columns["record"]], np.int64))
+            yield chunk
+
+    def origin(self, index: int) -> str:
+        if not self.compressed:
+            return super().origin(index)
+        which, line = divmod(index, 1 << self._line_bits)
+        return f"{self.texts[which].name}:{line}"
+
+
+def _record(row: bytes) -> dict[str, Any]:
+    try:
+        text = row.decode().strip(_BLANK + "\ufeff")  # Joining files leaves their marks in the middle.
+        record, end = _DECODER.raw_decode(text)
+    except UnicodeDecodeError:
+        raise DataError(
+            "the line is not UTF-8. Set `encoding` (to gbk or cp1252, say), or save the file as UTF-8.",
+            "wrong encoding",
+        ) from None
+    except (ValueError, RecursionError) as error:
+        reason = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+        advice = "If this is UTF-16, set `encoding`." if "\0" in text else "Correct it, or set on_error."
+        raise DataError(
+            f"the line is cut short or is not JSON ({reason}): {text[:60]!r}. {advice}", "not JSON"
+        ) from None
+    if type(record) is not dict or text[end:] not in ("", ","):
+        raise DataError(f"a line must hold one JSON object, and this is {text[:60]!r}. Correct it.", "not JSON")
+    return record
+
+
+def _scan(text: TextFile, facts: dict[str, Any]) -> Iterator[tuple[int, int]]:
+    kinds: Kinds = {}
+    facts.update(kinds=kinds, first=0)
+    records: list[dict[str, Any]] = []
+    numbers: list[int] = []
+
+    def take_in() -> None:
+        if records:
+            facts["first"] = facts["first"] or numbers[0]
+            add_kinds(kinds, records, numbers, facts["first"])
+        if len(kinds) > _MOST_KEYS:
+            raise DataError(f"{text.name}: over {_MOST_KEYS:,} different keys. Move such keys into a nested object.")
+        records.clear()
+        numbers.clear()
+
+    offset = taken = 0
+    with suppress(*DAMAGE):  # Reading reports it, at its place.
+        for number, line in enumerate(text.lines(), 1):
+            if line[0] == "{" or line.removeprefix(MARK).strip(_BLANK):
+                if not text.unpack or not taken + len(records):  # A stream needs no offsets.
+                    yield offset, number
+                try:
+                    records.append(_record(line.encode("latin-1")))
+                    numbers.append(number)
+                except DataError:
+                    pass
+            offset += len(line)
+            if len(records) == _RECORDS_AT_ONCE or offset - taken > _BYTES_AT_ONCE:
+                take_in()
+                taken = offset
+    take_in()
+
+
+def _put_on_single_lines(file: TextFile) -> None:
+    """Rewrite one JSON array, or indented objects, in memory. Each record stays on the line where it starts."""
+    with suppress(*DAMAGE), file.open() as opened:
+        start = opened.read(256)
+        if not re.match(rb"(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*[\r\n])", start):
+            return
+        data = start + opened.read(file.max_line_bytes)
+        if opened.read(1):
+            raise DataError(
+                f"{file.name} is one JSON array or holds indented objects, and is larger than max_line_bytes. "
+                "Write one object on each line, as `jq -c '.[]'` does."
+            )
+        text, parts, at = as_utf8(data, file.name).decode(), [], 0
+        while (begin := _BETWEEN_RECORDS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            try:
+                end = _DECODER.raw_decode(text, begin)[1]
+            except (ValueError, RecursionError) as error:
+                raise DataError(
+                    f"{file.name} is one JSON array or holds indented objects, but is not valid ({error}). Correct it."
+                ) from None
+            line_ends = text.count("\n", at, begin) + (0 if not parts else parts[-1][1])
+            parts.append((text[begin:end], text.count("\n", begin, end), max(line_ends, bool(parts))))
+            at = end
+        file.hold("".join("\n" * before + record.replace("\n", " ") for record, _, before in parts).encode())
+
+
+def _declared(dtype: np.dtype[Any], places: dict[str, str]) -> FieldType:
+    if dtype.kind == "O":
+        return FieldType(Field(object), None)
+    if dtype.kind == "U":
+        return FieldType(Field(str), _as_text)
+    depth = max((kind.count("[") + 1 for kind in places if kind.endswith("list")), default=0)
+    return FieldType(Field(dtype, [None] * depth), partial(as_numbers, dtype=dtype))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,66 @@
+"""The files of a table, which users name one by one, by a pattern or by their folder."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+
+from ...errors import ConfigError, log, require
+from ...storage.locations import Paths, expand, is_url, shown, size_and_version
+
+_SPLIT = re.compile(r"([a-z_]+)-\d+-of-\d+|(train|test|val|valid|validation|dev)\.")
+
+
+def table_files(path: Paths, suffixes: Sequence[str]) -> list[str]:
+    """A folder stands for the files below it that have one of the suffixes. `_SUCCESS` and the like are left out."""
+    files: list[str] = []
+    for name in map(os.fspath, [path] if isinstance(path, (str, os.PathLike)) else path):
+        matches = expand(name)
+        if len(matches) > 1:
+            matches = [match for match in matches if not _is_clutter(os.path.basename(match))]
+        for match in matches:
+            named = match.lower().endswith(tuple(suffixes)) and is_url(match) and match != name
+            files.extend([match] if named or not is_folder(match) else _below(match, suffixes))
+    require(files, "path names no files. Name at least one.")
+    return files
+
+
+def is_folder(path: str) -> bool:
+    if not is_url(path):
+        return os.path.isdir(path)
+    try:
+        size_and_version(path)
+    except IsADirectoryError:
+        return True
+    return False
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith((".", "_", "~$")) and "=" not in name
+
+
+def _below(folder: str, suffixes: Sequence[str]) -> list[str]:
+    folder = folder.rstrip("/")
+    try:
+        entries = expand(f"{folder if is_url(folder) else glob.escape(folder)}/**")
+    except ConfigError:
+        entries = []
+    files = [
+        entry
+        for entry in entries
+        if entry.lower().endswith(tuple(suffixes))
+        and not any(map(_is_clutter, re.split(r"[/\\]", entry[len(folder) :])))
+        and (is_url(entry) or not os.path.isdir(entry))
+    ]
+    require(
+        files,
+        f"{shown(folder)}: no file here ends in {suffixes[0]}. Correct the path, or name the files by a pattern.",
+    )
+    splits = {found[1] or found[2] for file in files if (found := _SPLIT.match(os.path.basename(file)))}
+    if len(splits) > 1:
+        log.warning(
+            "%s holds the splits %s, and all of them are read. For one, use a pattern such as train*.",
+            shown(folder),
+            ", ".join(sorted(splits)),
+        )
+    return files
