@@ -7,11 +7,13 @@ from .label_list import LabelList
 from .lmdb import LMDB, LMDBWriter
 from .memory import Memory
 from .mindrecord import MindRecord, MindRecordWriter
+from .tables import JSONL
 from .tfrecord import TFRecord, TFRecordWriter
 from .torch_dataset import TorchDataset
 from .webdataset import WebDataset
 
 __all__ = [
+    "JSONL",
     "LMDB",
     "Cifar10",
     "Cifar10ToMR",
