@@ -1,6 +1,6 @@
 """Encoded bytes into pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -89,11 +89,8 @@ class DecodeImage(ImageTransform):
         return (_upright(image, orientation) if orientation > 1 and self.exif else image), shrink
 
     def _as_bytes(self, value: Any) -> bytes:
-        is_array = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
-        if is_array or isinstance(value, (bytes, bytearray, memoryview)):
-            return bytes(value)
-        if value is None or isinstance(value, Absent):
-            raise DataError(f"the sample has nothing in the field '{self.field}'.", "missing field")
+        if (data := file_bytes(value, self.field)) is not None:
+            return data
         require(not self.batched, f"{self.step_name} works on single samples. Put it before `batch`.")
         raise ConfigError(
             f"{self.step_name} needs the bytes of an image file in '{self.field}', not {describe(value)}. "
@@ -111,6 +108,21 @@ class DecodeImage(ImageTransform):
             f"{self.max_pixels:,}. Raise it, or shrink the image.",
             "image too large",
         )
+
+
+def file_bytes(value: Any, field: str) -> bytes | None:
+    """The file that a value holds: as bytes, or as Hugging Face's tables do. None if it is something else."""
+    if isinstance(value, Mapping) and "bytes" in value:
+        if value["bytes"] is None and value.get("path"):
+            raise DataError(
+                f"'{field}' holds only the path {value['path']!r}, and not the file. Read it with `map`.",
+                "missing file",
+            )
+        value = value["bytes"]
+    if value is None or isinstance(value, Absent):
+        raise DataError(f"the sample has nothing in the field '{field}'.", "missing field")
+    is_array = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8
+    return bytes(value) if is_array or isinstance(value, (bytes, bytearray, memoryview)) else None
 
 
 def _upright(image: Array, orientation: int) -> Array:

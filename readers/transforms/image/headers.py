@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...errors import DataError
 
 FORMATS = "JPEG, PNG, WebP, TIFF, BMP, GIF, PNM, JPEG 2000 or AVIF"
-WIDTH, HEIGHT, ORIENTATION, EXTRA_SAMPLES = 256, 257, 274, 338
+WIDTH, HEIGHT, ORIENTATION = 256, 257, 274
 
 _TIFF_INTEGERS = {1: "B", 3: "H", 4: "I", 6: "b", 8: "h", 9: "i", 16: "Q", 17: "q"}
 _PNM_NUMBER = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,20})")
@@ -25,10 +25,14 @@ class Header(NamedTuple):
     white: int | None = None
     #: The value that stands for a transparent pixel in a grey image.
     clear: int | None = None
+    #: The depth of the values, where they do not fill their type.
+    bits: int | None = None
+    #: A layout that OpenCV gets right only when it is asked for three 8-bit colours.
+    rare: bool = False
 
 
 class Tag(NamedTuple):
-    """A TIFF tag that holds one integer."""
+    """A TIFF tag that holds integers, and the first of them."""
 
     value: int
     offset: int
@@ -41,6 +45,8 @@ def read_header(data: bytes) -> Header:
         if signature.match(data):
             try:
                 return reader(data)
+            except DataError:
+                raise
             except (struct.error, LookupError, ValueError, OverflowError):
                 raise DataError("the image's header is damaged or cut short. Replace it.", "damaged image") from None
     if not data:
@@ -64,9 +70,12 @@ def tiff_tags(data: bytes) -> dict[int, Tag]:
         if at + size > len(data):
             break
         code, kind, values = entry.unpack_from(data, at)
-        if values == 1 and kind in _TIFF_INTEGERS:
+        if values and kind in _TIFF_INTEGERS:
             layout, offset = order + _TIFF_INTEGERS[kind], at + entry.size
-            tags.setdefault(code, Tag(struct.unpack_from(layout, data, offset)[0], offset, layout))
+            if values * struct.calcsize(layout) > size - entry.size:  # They lie elsewhere.
+                (offset,) = struct.unpack_from(order + word, data, offset)
+            if offset + struct.calcsize(layout) <= len(data):
+                tags.setdefault(code, Tag(struct.unpack_from(layout, data, offset)[0], offset, layout))
     return tags
 
 
@@ -120,8 +129,9 @@ def _tiff(data: bytes) -> Header:
 
 
 def _bmp(data: bytes) -> Header:
-    width, height = struct.unpack_from("<HH" if data[14] == 12 else "<ii", data, 18)
-    return Header("BMP", abs(height), abs(width))
+    os2 = data[14] == 12
+    width, height = struct.unpack_from("<HH" if os2 else "<ii", data, 18)
+    return Header("BMP", abs(height), abs(width), rare=os2)
 
 
 def _gif(data: bytes) -> Header:
@@ -142,8 +152,15 @@ def _pnm(data: bytes) -> Header:
 
 
 def _jpeg_2000(data: bytes) -> Header:
-    right, bottom, left, top = struct.unpack_from(">4I", data, data.index(b"\xff\x4f\xff\x51") + 8)
-    return Header("JPEG 2000", bottom - top, right - left)
+    start = data.index(b"\xff\x4f\xff\x51")
+    right, bottom, left, top, count = struct.unpack_from(">4I16xH", data, start + 8)
+    depths = {(depth & 0x7F) + 1 for depth in data[start + 42 : start + 42 + 3 * count : 3]}
+    if len(depths) > 1:
+        raise DataError(
+            f"the JPEG 2000 image's channels differ in depth: {sorted(depths)} bits. Convert it to PNG.",
+            "unusual layout",
+        )
+    return Header("JPEG 2000", bottom - top, right - left, bits=depths.pop(), rare=b"pclr" in data[:start])
 
 
 def _avif(data: bytes) -> Header:
@@ -152,7 +169,9 @@ def _avif(data: bytes) -> Header:
     # The container's own turn (counter-clockwise quarters) and mirror take the place of the EXIF code.
     turn, mirror = (re.search(rb"\0\0\0\x09%s(.)" % name, data, re.DOTALL) for name in (b"irot", b"imir"))
     codes = (1, 8, 3, 6) if mirror is None else (2, 7, 4, 5) if mirror[1][0] & 1 else (4, 5, 2, 7)
-    return Header("AVIF", height, width, codes[turn[1][0] & 3 if turn else 0])
+    flags = re.findall(rb"\0\0\0.av1C\x81.(.)", data, re.DOTALL)
+    bits = max((8 if not flag[0] & 0x40 else 12 if flag[0] & 0x20 else 10 for flag in flags), default=None)
+    return Header("AVIF", height, width, codes[turn[1][0] & 3 if turn else 0], bits=bits)
 
 
 _READERS = [

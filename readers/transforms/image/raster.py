@@ -1,36 +1,38 @@
 """Decoding of the formats other than JPEG, whose depth, colour model and transparency vary."""
 
-import struct
-
 import numpy as np
 
 from ...engine.chunk import Array
 from ...errors import DataError
 from ...host.opencv import cv2
-from .headers import EXTRA_SAMPLES, ORIENTATION, Header, tiff_tags
+from .headers import Header
+from .tiff import PREMULTIPLIED, STRAIGHT, TiffLayout
 
-_PREMULTIPLIED, _STRAIGHT = 1, 2
+#: Resampling leaves floats this far above white.
+_OVERSHOOT = 1.25
 
 
 def decode_raster(data: bytes, header: Header, color: str, background: tuple[int, ...] | None) -> Array:
     """The pixels as stored, in 8 bits. Transparency is blended on the RGB `background`, or dropped if that is None."""
-    extra = None
+    extra, kind = None, header.format
+    as_colours = header.rare or (background is None and header.white is None)
     if header.format == "TIFF":
-        data, extra = _plain_tiff(data, blend=background is not None)
-    if background is None and header.white is None and header.format != "TIFF":
-        image = _by_opencv(data, header, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    else:
-        image = _by_opencv(data, header, cv2.IMREAD_UNCHANGED)
-        if background is None and header.format == "TIFF" and image.dtype == np.uint16:
-            image = _by_opencv(data, header, cv2.IMREAD_COLOR)
-    if background is not None and extra in (_PREMULTIPLIED, _STRAIGHT) and image.ndim == 2:
+        layout = TiffLayout(data)
+        extra, kind = layout.alpha, f"TIFF ({layout})"
+        blend = background is not None
+        as_colours, data = layout.needs_conversion(blend), layout.plain(blend)
+        background = background if extra else None
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION if as_colours else cv2.IMREAD_UNCHANGED
+    image = _by_opencv(data, kind, flags)
+    if background is not None and extra in (PREMULTIPLIED, STRAIGHT) and image.shape[2:] != (4,):
+        grey = "grey " if "grey" in kind else ""
         raise DataError(
-            "OpenCV cannot read the transparency of a grey TIFF. Convert it to PNG, or set alpha: drop.",
+            f"OpenCV cannot read the transparency of a {grey}{kind}. Convert it to PNG, or set alpha: drop.",
             "unreadable alpha",
         )
     if header.clear is not None and image.ndim == 2:
         image = np.dstack([image] * 3 + [(image != header.clear).astype(image.dtype) * np.iinfo(image.dtype).max])
-    image = _eight_bits(image, header.white)
+    image = _eight_bits(image, header)
     if image.ndim == 3 and image.shape[2] == 2:
         image = image[..., [0, 0, 0, 1]]
     if image.ndim == 3 and image.shape[2] == 4:
@@ -38,7 +40,7 @@ def decode_raster(data: bytes, header: Header, color: str, background: tuple[int
         if background is None or (header.format == "BMP" and not image[..., 3].any()):
             image = cv2.cvtColor(image, cv2.COLOR_BGRA2BGR)
         else:
-            image = _blended(image, background[::-1], extra == _PREMULTIPLIED)
+            image = _blended(image, background[::-1], extra == PREMULTIPLIED)
     if color == "gray":
         return (image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))[..., None]  # type: ignore[no-any-return]
     if image.ndim == 2:
@@ -46,52 +48,47 @@ def decode_raster(data: bytes, header: Header, color: str, background: tuple[int
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if color == "rgb" else image  # type: ignore[no-any-return]
 
 
-def _by_opencv(data: bytes, header: Header, flags: int) -> Array:
+def _by_opencv(data: bytes, kind: str, flags: int) -> Array:
     try:
         image: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:
         image = None
     if image is None:
         raise DataError(
-            f"the {header.format} image is damaged or cut short, or of a kind that OpenCV {cv2.getVersionString()} "
+            f"the {kind} image is damaged or cut short, or of a kind that OpenCV {cv2.getVersionString()} "
             "cannot decode. Replace or convert it.",
             "damaged image",
         )
     return image
 
 
-def _plain_tiff(data: bytes, blend: bool) -> tuple[bytes, int | None]:
-    """A TIFF whose pixels OpenCV hands over as stored, and the kind of alpha that they have.
-
-    Whatever the flags, it would turn the image, and multiply by alpha at some depths but not at others.
-    """
-    tags = tiff_tags(data)
-    extra = tags[EXTRA_SAMPLES].value if EXTRA_SAMPLES in tags else None
-    wanted = {ORIENTATION: 1, **({EXTRA_SAMPLES: _PREMULTIPLIED} if blend and extra == _STRAIGHT else {})}
-    for code, value in wanted.items():
-        if (tag := tags.get(code)) and tag.value != value:
-            packed = struct.pack(tag.layout, value)
-            data = data[: tag.offset] + packed + data[tag.offset + len(packed) :]
-    return data, extra
-
-
-def _eight_bits(image: Array, white: int | None) -> Array:
+def _eight_bits(image: Array, header: Header) -> Array:
+    white = header.white
     if white is None and image.dtype.kind == "u":
-        return image if image.itemsize == 1 else (image >> 8 * (image.itemsize - 1)).astype(np.uint8)
+        bits = max(header.bits or 8 * image.itemsize, 8)
+        return image if image.itemsize == 1 else (image >> bits - 8).astype(np.uint8)
     if white == 255:
         return image
-    if white is None:
-        # Signed and floating-point pixels have no agreed range, so take the narrowest usual one that holds them.
-        low, high = image.min(), image.max()
-        whites = (1, 255, 65535) if image.dtype.kind == "f" else (255, 65535, 2**31 - 1)
-        white = next((top for top in whites if low >= 0 and high <= top), None)
-        if white is None:
-            raise DataError(
-                f"the image's {image.dtype} values run from {low} to {high}, which fits no usual scale. "
-                "Convert it, or decode it with `map`.",
-                "unusual depth",
-            )
-    return np.rint(np.minimum(image * (255 / max(white, 1)), 255)).astype(np.uint8)  # type: ignore[no-any-return]
+    scale = 255 / max(_white_of(image) if white is None else white, 1)
+    return np.rint(np.clip(image * scale, 0, 255)).astype(np.uint8)  # type: ignore[no-any-return]
+
+
+def _white_of(image: Array) -> int:
+    """Signed and floating-point pixels have no agreed range, so take the narrowest usual one that holds them."""
+    low, high = image.min(), image.max()
+    floats = image.dtype.kind == "f"
+    whites = (1, 255, 65535) if floats else (255, 65535, 2**31 - 1)
+    for white in whites:
+        if low >= -white / 512 * floats and high <= white * (_OVERSHOOT if floats else 1):
+            # Just past one range and nearly black in the next, it may as well be an overexposed image of the first.
+            dark = white != whites[0] and high < white / 32
+            if not dark or (white == 255 and np.array_equal(image, np.rint(image))):
+                return white
+    raise DataError(
+        f"the image's {image.dtype} values run from {low} to {high}, which fits no usual scale "
+        f"(0 to {whites[0]}, {whites[1]} or {whites[2]}). Convert it, or decode it with `map`.",
+        "unusual depth",
+    )
 
 
 def _blended(bgra: Array, background: tuple[int, ...], premultiplied: bool) -> Array:
