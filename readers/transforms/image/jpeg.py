@@ -12,7 +12,7 @@ from ...host.opencv import cv2
 from .headers import exif_orientation
 
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_PROGRESSIVE_FRAMES = (0xC2, 0xCA)
+_BASELINE_FRAME, _PROGRESSIVE_FRAMES, _LOSSLESS_FRAMES = 0xC0, (0xC2, 0xCA), (0xC3, 0xCB)
 _END, _SCAN, _JFIF, _EXIF = 0xD9, 0xDA, 0xE0, 0xE1
 _END_MARKER = b"\xff\xd9"
 #: Arbitrary pixel data, with each of the restart markers that a decoder may be waiting for.
@@ -45,6 +45,12 @@ def jpeg_header(data: bytes) -> JpegHeader:
             at = end
         if not frame:
             raise _damaged("it has no frame header")
+        if data[frame + 4] > 8 and _may_be_deep(data[frame + 1], data[frame + 4]):
+            raise DataError(
+                f"the JPEG has a depth of {data[frame + 4]} bits, and only 8 can be decoded. "
+                "Convert it to a PNG of 16 bits.",
+                "unsupported image",
+            )
         colors = data[frame + 9]
         usual = colors != 4 and colors == data[at + 4] and data[frame + 1] not in _PROGRESSIVE_FRAMES
         return data[frame + 5] * 256 + data[frame + 6], data[frame + 7] * 256 + data[frame + 8], orientation or 1, usual
@@ -52,6 +58,11 @@ def jpeg_header(data: bytes) -> JpegHeader:
         raise
     except (IndexError, ValueError):
         raise _damaged("it ends inside its header") from None
+
+
+def _may_be_deep(kind: int, bits: int) -> bool:
+    """Whether the standard allows this depth in this kind of frame. If not, the file is damaged."""
+    return bits <= 16 if kind in _LOSSLESS_FRAMES else bits == 12 and kind != _BASELINE_FRAME
 
 
 def decode_jpeg(data: bytes, header: JpegHeader, color: str, shrink: int) -> Array:

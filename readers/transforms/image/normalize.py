@@ -10,11 +10,14 @@ from ...base import ReaderBase
 from ...engine.chunk import Array, Chunk, Column, Sample
 from ...engine.job import Job
 from ...engine.spec import Field, Spec
-from ...errors import ConfigError, require, require_choice
+from ...errors import ConfigError, require, require_choice, warn_once
 from .base import ImageTransform, finite_numbers
 from .geometry import GeometricTransform
 from .levels import Levels, LevelWriter
 from .resize_pad import ResizePad
+
+#: A mean or std above this is not one of values from 0 to 1.
+_MOST_FOR_UNIT_RANGE = 10
 
 
 class Normalize(ImageTransform):
@@ -43,6 +46,12 @@ class Normalize(ImageTransform):
         self.scale, self.layout, self.padding = finite_numbers("scale", scale)[0], layout, padding
         self.channels_first = layout == "CHW"
         self.levels = [Levels(scale / std, -mean / std) for mean, std in zip(self.mean, self.std, strict=True)]
+        if self.scale * 255 <= 1.01 and max(self.mean.max(), self.std.max()) > _MOST_FOR_UNIT_RANGE:
+            warn_once(
+                (self._step_uid, "range"),
+                f"normalize: mean {mean} and std {std} look meant for values from 0 to 255, but scale has made them "
+                "0 to 1 by then, so every image comes out nearly flat. Set scale: 1, or divide both by 255.",
+            )
         if padding is not None:
             self.needs = (field, "valid_width")
             moves = [step for step in self.earlier_steps() if isinstance(step, GeometricTransform)]
@@ -67,6 +76,13 @@ class Normalize(ImageTransform):
         return {**spec, self.field: Field(np.float32, self._shape(self.image_field(spec).shape))}
 
     def _from_other_dtype(self, image: Array) -> Array:
+        # A dark image of whole levels stays below 1 too, so it takes a fraction to tell.
+        if 0 < self.scale * 255 <= 1.01 and image.dtype.kind == "f" and image.max() <= 1.01 and (image % 1).any():
+            warn_once(
+                (self._step_uid, "floats"),
+                f"{self.step_name} got floats no larger than 1, and scale divides them by {1 / self.scale:g} more, so "
+                "the image comes out nearly flat. Set scale: 1.",
+            )
         return np.asarray((image.astype(np.float64) * self.scale - self.mean) / self.std, np.float32)
 
     def apply(self, sample: Sample) -> Sample:

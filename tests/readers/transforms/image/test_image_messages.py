@@ -1,0 +1,58 @@
+"""Mistakes that would give flat images or misleading advice are named."""
+
+import re
+
+import numpy as np
+import pytest
+
+from feedline.readers import DataError
+from support import config_of, encoded, picture, read
+
+FRACTIONS = picture().astype(np.float32) / 255
+
+
+def normalized(image, step):
+    return read(config_of("memory", step, data=[{"image": image}]))[0]["image"]
+
+
+@pytest.mark.parametrize(
+    ("image", "options"),
+    [
+        (picture(), {"mean": [124, 116, 104], "std": [58, 57, 57]}),
+        (picture(), {"mean": 127.5, "std": 1}),
+        (picture(), {"mean": 0, "std": 255}),
+        (FRACTIONS, {}),
+        (FRACTIONS.astype(np.float64) * 2 - 1, {"layout": "HWC"}),
+    ],
+)
+def test_a_scale_that_flattens_the_image_draws_one_warning(image, options, caplog):
+    normalized(image, {"normalize": {**options, "scale": 1}})
+    assert not caplog.records
+    normalized(image, {"normalize": options})
+    assert ["Set scale: 1" in record.getMessage() for record in caplog.records] == [True]
+
+
+@pytest.mark.parametrize(
+    ("image", "step"),
+    [
+        (picture().astype(np.float32), "normalize"),
+        ((picture() > 127).astype(np.float32), "normalize"),
+        (FRACTIONS, "to_tensor"),
+        (picture(), {"normalize": {"mean": 0, "std": 2}}),
+    ],
+)
+def test_sound_ranges_draw_no_warning(image, step, caplog):
+    normalized(image, step)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("kind", "bits", "message"),
+    [(0xC1, 12, "depth of 12 bits"), (0xC2, 12, "depth of 12 bits"), (0xC3, 16, "depth of 16"), (0xC0, 77, "damaged")],
+)
+def test_a_deep_jpeg_is_refused_for_its_depth(kind, bits, message):
+    data = bytearray(encoded(picture(), ".jpg"))
+    at = data.index(b"\xff\xc0")
+    data[at + 1], data[at + 4] = kind, bits
+    with pytest.raises(DataError, match=message):
+        read(config_of("memory", "decode_image", data=[{"image": bytes(data)}]))
