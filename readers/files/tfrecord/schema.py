@@ -11,7 +11,7 @@ import numpy as np
 
 from ...engine.chunk import Array
 from ...errors import ConfigError, DataError, require, require_choice, require_count
-from ...storage.locations import PathName, is_url, read_bytes, shown
+from ...storage.locations import PathName, is_url, read_small, shown
 from .example import Values
 
 _TYPES = (
@@ -72,7 +72,8 @@ def load_schema(schema: PathName | Mapping[str, Any]) -> tuple[dict[str, Declare
     try:
         if isinstance(schema, Mapping):
             return _parsed(schema)
-        return _parsed(json.loads(read_bytes(os.fspath(schema) if is_url(schema) else os.path.expanduser(schema))))
+        path = os.fspath(schema) if is_url(schema) else os.path.expanduser(schema)
+        return _parsed(json.loads(read_small(path, "a schema")))
     except ConfigError as error:
         raise ConfigError(f"{place}: {error}") from None
     except (ValueError, RecursionError, FileNotFoundError, IsADirectoryError) as error:
