@@ -1,36 +1,36 @@
-"""Every class equally often."""
+"""Every class equally often, or each sample as often as its weight says."""
 
 import copy
 import math
-from collections.abc import Iterable
+import zlib
 from typing import Any
 
 import numpy as np
 
 from ..base import ReaderBase, Reorder
-from ..engine.chunk import Absent, Chunk
-from ..engine.overrides import stands_in_for
-from ..engine.randomness import Epoch, scramble
-from ..engine.run import Run, in_this_process
-from ..engine.spec import missing_field
-from ..errors import ConfigError, DataError, require, require_count
+from ..engine.chunk import Array, Chunk
+from ..engine.job import TaskRunner
+from ..engine.randomness import Epoch, permute, scramble, uniforms
+from ..engine.run import Run
+from ..errors import DataError, require, require_count
 from .branches import salted
-from .combine import Concat
+from .field_values import class_numbers, field_values
 from .mix import Mix
 from .quotas import permute_each, share_out
 from .shuffle import Shuffle
-
-_ROWS_AT_ONCE = 256
 
 
 class Balance(Reorder):
     """Draws every class equally often, in a new random order each epoch. The class is the value of `field`.
 
     An epoch has `num_samples` samples, by default as many as the source. Rare classes are repeated, and common
-    ones give another part of their samples in each epoch.
+    ones give another part of their samples in each epoch. With `weights`, a field of numbers, each sample is
+    drawn in proportion to its own value there instead.
     """
 
-    def __init__(self, source: ReaderBase, field: str = "label", num_samples: int | None = None) -> None:
+    def __init__(
+        self, source: ReaderBase, field: str = "label", num_samples: int | None = None, weights: str | None = None
+    ) -> None:
         require(
             source.indexed and not source.batched and not source.endless,
             "balance needs single samples from an indexed source. Put it directly after such a file reader; "
@@ -49,59 +49,69 @@ class Balance(Reorder):
         if num_samples is not None:
             require_count("num_samples", num_samples)
         self.num_samples = num_samples
+        self._cumulative: Array | None = None
+        if weights is not None:
+            require(field == "label", "balance draws by the classes in `field` or by `weights`. Remove one of them.")
+            self._cumulative = np.cumsum(_weights(source, weights))
+            return
         # Group 0 holds the samples without a label. They keep their own share, so that they fail when read.
-        numbers: dict[Any, int] = {None: 0}
-        groups = np.array([numbers.setdefault(_hashable(label), len(numbers)) for label in _labels(source, field)], int)
-        if len(numbers) == 1:
-            raise DataError(f"balance found no sample with a value in the field '{field}'. Check the data.")
+        groups = class_numbers(source, field, "balance")
         self._members = np.argsort(groups, kind="stable")
         self._sizes = np.bincount(groups)
         self._starts = np.cumsum(self._sizes) - self._sizes
-        self._weights = np.full(len(numbers), self._sizes[1:].mean())
+        self._weights = np.full(len(self._sizes), self._sizes[1:].mean())
         self._weights[0] = self._sizes[0]
 
     def ticket_count(self, epoch: Epoch) -> int:
-        return self.num_samples or len(self._members)
+        return self.num_samples or len(self._members if self._cumulative is None else self._cumulative)
+
+    def fingerprint(self) -> Any:
+        return None if self._cumulative is None else f"{zlib.crc32(self._cumulative.tobytes()):08x}"
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
-        key = epoch.key(self.salt)
-        groups, draws = share_out(tickets.indices, self._weights, self.ticket_count(epoch), key)
+        key, total = epoch.key(self.salt), self.ticket_count(epoch)
+        if self._cumulative is not None:
+            # One draw from each of `total` equal slices of all weight, so that counts stay close to their shares.
+            slices = permute(tickets.indices, total, key)
+            whole = self._cumulative[-1]
+            points = (slices + uniforms(scramble(slices, key), self.salt, 1)[:, 0]) * (whole / total)
+            members = np.searchsorted(self._cumulative, np.minimum(points, np.nextafter(whole, 0)), side="right")
+            return salted(tickets, slices, self.salt).updated({"index": members})
+        groups, draws = share_out(tickets.indices, self._weights, total, key)
         sizes = self._sizes[groups]
         rounds, places = np.divmod(draws, sizes)
         members = self._members[self._starts[groups] + permute_each(places, sizes, scramble(groups, key))]
         return salted(tickets, rounds, self.salt).updated({"index": members})
 
 
-def _labels(reader: ReaderBase, field: str) -> Iterable[Any]:
-    """One value for each index, and None where there is none to be had."""
-    if isinstance(reader, Concat):
-        return [label for part in reader.readers for label in _labels(part, field)]
-    quick = hasattr(reader, "read_field") and stands_in_for(reader, "read_field", "read")
-    known = reader.read_field(field) if quick else None  # type: ignore[attr-defined]
-    if known is not None:
-        return known.tolist() if isinstance(known, np.ndarray) else known  # type: ignore[no-any-return]
-    labels: list[Any] = [None] * reader.ticket_count(Epoch())
-    # A file that the reader opens on first use stays with the copy. Forked workers would share its position.
-    for chunk, failure, *_ in in_this_process(Run(Epoch()), copy.copy(reader), 0, _ROWS_AT_ONCE):
-        if failure is not None and not failure.skippable:
-            raise failure.exception()
-        if len(chunk) and field not in chunk.columns:
-            raise missing_field(field, chunk.columns, "balance")
-        for index, label in zip(chunk.positions.tolist(), chunk.columns.get(field, ()), strict=True):
-            if label is Absent.FIELD:
-                raise missing_field(field, [name for name in chunk.columns if name != field], "balance")
-            labels[index] = _hashable(label)
+def _weights(source: ReaderBase, field: str) -> Array:
+    """Scaled to at most 1. A sample that cannot be read gets the mean, so that it fails when it comes up."""
+    values = field_values(source, field, "balance")
+    weights = np.array([_number(value) for value in values], np.float64)
+    wrong = ~(np.isfinite(weights) & (weights >= 0))
+    for index in np.flatnonzero(wrong).tolist():
+        if (origin := _origin_if_readable(source, index)) is not None:
+            raise DataError(
+                f"{origin}: the weight in '{field}' is {values[index]!r:.60}. "
+                "balance needs a number of 0 or more there. Correct it."
+            )
+    if not weights[~wrong].any():
+        raise DataError(f"balance found no weight above 0 in the field '{field}'. Check the data.")
+    weights /= weights[~wrong].max()
+    weights[wrong] = weights[~wrong].mean()
+    return weights
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value[0] if isinstance(value, tuple) and len(value) == 1 else value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _origin_if_readable(source: ReaderBase, index: int) -> str | None:
+    reader = copy.copy(source)  # As in `field_values`.
+    runner = TaskRunner(reader.by_uid())
+    rows = runner.perform(Run(Epoch()).task(reader, Chunk.tickets(np.array([index])))).chunk
     reader.close()
-    return labels
-
-
-def _hashable(label: Any) -> Any:
-    if isinstance(label, (np.ndarray, np.generic)):
-        label = label.tolist()
-    if isinstance(label, (list, tuple)):
-        return tuple(map(_hashable, label))
-    if isinstance(label, float) and math.isnan(label):
-        return math.nan  # One object, since no NaN equals another: each would be a class of its own.
-    if label is None or isinstance(label, (str, bytes, int, float)):
-        return label
-    raise ConfigError(f"balance needs a field of numbers or text, not of {type(label).__name__}.")
+    return runner.describe(int(rows.origins[0])) if len(rows) else None
