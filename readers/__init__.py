@@ -3,6 +3,7 @@
 from . import decorators, files, workers
 from .base import DecoratedReader, ReaderBase
 from .decorators import *  # noqa: F403
+from .decorators.pooled import PooledDecorator
 from .decorators.stream import StreamDecorator
 from .engine.spec import Field
 from .errors import ConfigError, DataError, ReaderError, StateError, WorkerError
@@ -23,6 +24,7 @@ __all__ = [
     "DecoratedReader",
     "Field",
     "FileReader",
+    "PooledDecorator",
     "Profiler",
     "ReaderBase",
     "ReaderError",

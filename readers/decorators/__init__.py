@@ -9,10 +9,12 @@ from .combine import Concat, Zip
 from .map import Filter, Map
 from .mix import Mix
 from .on_error import OnError
+from .pack import Pack
 from .prefetch import Prefetch
 from .repeat import Repeat
 from .shard import Shard
 from .shuffle import Shuffle
+from .split import Split
 from .take import Skip, Take
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "Map",
     "Mix",
     "OnError",
+    "Pack",
     "Prefetch",
     "Rename",
     "Repeat",
@@ -33,6 +36,7 @@ __all__ = [
     "Shard",
     "Shuffle",
     "Skip",
+    "Split",
     "Take",
     "Zip",
 ]

@@ -6,5 +6,6 @@ from .distort import DistortText
 from .encode import EncodeText
 from .rand_augment import RandAugment
 from .srn import SRNInputs
+from .tokenize import Tokenize
 
-__all__ = ["DistortText", "EncodeClass", "EncodeText", "RandAugment", "SRNInputs", "TextCodec"]
+__all__ = ["DistortText", "EncodeClass", "EncodeText", "RandAugment", "SRNInputs", "TextCodec", "Tokenize"]
