@@ -1,6 +1,5 @@
 """The training targets of DB: text detection by differentiable binarization."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,7 @@ from ...engine.spec import Field, Spec
 from ...errors import require
 from ...host.opencv import cv2
 from ..image.base import ImageTransform
+from .outline import Outline, why_ignored
 from .polygons import clipper, polygons_of
 
 MAPS = ("shrink_map", "shrink_mask", "threshold_map", "threshold_mask")
@@ -52,14 +52,14 @@ class DBTargets(ImageTransform):
             f"{self.step_name} needs height x width x channels, not {image.shape}. Put it before normalize.",
         )
         height, width = image.shape[:2]
-        polygons, ignore = polygons_of(sample)
-        polygons = [np.clip(points, 0, np.array([width - 1, height - 1], np.float32)) for points in polygons]
+        given, ignore = polygons_of(sample)
+        polygons = [np.clip(points, 0, np.array([width - 1, height - 1], np.float32)) for points in given]
         shrink_map, threshold_mask = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
         shrink_mask, threshold_map = np.ones_like(shrink_map), np.full_like(shrink_map, self.low)
         for at, points in enumerate(polygons):
             if ignore[at] or not self._draw(points, shrink_map, threshold_map, threshold_mask):
                 if not ignore[at]:
-                    note("polygon ignored: it is too small")
+                    note(why_ignored(given[at], points, self.min_size))
                 ignore[at] = True
                 cv2.fillPoly(shrink_mask, [points.astype(np.int32)], 0)
         maps = zip(MAPS, (shrink_map, shrink_mask, threshold_map, threshold_mask), strict=True)
@@ -67,37 +67,13 @@ class DBTargets(ImageTransform):
 
     def _draw(self, points: Array, shrink_map: Array, threshold_map: Array, threshold_mask: Array) -> bool:
         """Add a polygon to the maps, unless it is too small."""
-        corners = points.tolist()
-        edges = [(a, b) for a, b in zip(corners, corners[1:] + corners[:1], strict=True) if a != b]
-        area = abs(sum(a[0] * b[1] - a[1] * b[0] for a, b in edges)) / 2
-        if area < 1 or np.ptp(points, axis=0).min() < self.min_size:
+        outline = Outline(points)
+        if outline.area < 1 or np.ptp(points, axis=0).min() < self.min_size:
             return False
-        distance = area * (1 - self.shrink_ratio**2) / sum(math.dist(*edge) for edge in edges)
-        offsetter = clipper().PyclipperOffset()
-        offsetter.AddPath(points.astype(np.int64).tolist(), clipper().JT_ROUND, clipper().ET_CLOSEDPOLYGON)
-        cores = offsetter.Execute(-distance)
+        cores = outline.offset(-outline.distance(self.shrink_ratio))
         if not cores:
             return False
         for core in cores:
-            cv2.fillPoly(shrink_map, [np.array(core, np.int32)], 1)
-        outline = np.array(offsetter.Execute(distance)[0], np.int32)
-        cv2.fillPoly(threshold_mask, [outline], 1)
-        (left, top), (right, bottom) = np.maximum(outline.min(axis=0), 0).tolist(), outline.max(axis=0).tolist()
-        region = threshold_map[top : bottom + 1, left : right + 1]
-        for (ax, ay), (bx, by) in edges:
-            self._draw_edge(region, ax - left, ay - top, bx - left, by - top, distance)
+            cv2.fillPoly(shrink_map, [core], 1)
+        outline.draw_border(threshold_map, threshold_mask, self.shrink_ratio, self.low, self.high)
         return True
-
-    def _draw_edge(self, region: Array, ax: float, ay: float, bx: float, by: float, reach: float) -> None:
-        """Raise the thresholds within reach of the edge from A to B."""
-        top, left = max(0, math.ceil(min(ay, by) - reach)), max(0, math.ceil(min(ax, bx) - reach))
-        near = region[top : int(max(ay, by) + reach) + 1, left : int(max(ax, bx) + reach) + 1]
-        x = np.arange(left, left + near.shape[1], dtype=np.float32)
-        y = np.arange(top, top + near.shape[0], dtype=np.float32)[:, None]
-        length = math.hypot(bx - ax, by - ay)
-        to_a, to_b = (x - ax) ** 2 + (y - ay) ** 2, (x - bx) ** 2 + (y - by) ** 2
-        to_line = np.abs((x - ax) * ((by - ay) / length) - (y - ay) * ((bx - ax) / length))
-        # DB's own rule, and not quite the distance to the segment: the nearer end wherever A-pixel-B is acute.
-        acute = (x - ax) * (x - bx) > (ay - y) * (y - by)
-        distance = np.where(acute, np.sqrt(np.minimum(to_a, to_b)), to_line)
-        np.maximum(near, self.high - distance * ((self.high - self.low) / reach), out=near)

@@ -15,7 +15,9 @@ from ...transform import Transform
 from .polygons import clipper
 
 _FORM = '[{"transcription": "text", "points": [[x, y], ...]}, ...]'
-_FARTHEST = 1e7
+FARTHEST = 1e7
+#: Flags by which other tools mark a polygon that is not to be trained on.
+_OTHER_MARKS = ("ignore", "illegibility")
 #: Clipper works on integers, so shapes are judged on a grid this much finer than the pixels.
 _SUBPIXELS = 16
 
@@ -25,14 +27,22 @@ class DecodePolygons(Transform):
     `ignore`. `[]` is an image without text.
 
     Polygons keep all their points, except that a crossed quadrilateral is untwisted. `ignore` is true where the
-    text is in `ignore_texts`, and (counted) where a polygon has no area or crosses itself.
+    text is in `ignore_texts`, and (counted) where a polygon has no area or crosses itself. `text_key` is for labels
+    that have another name for `transcription`.
     """
 
     random = False
 
-    def __init__(self, source: ReaderBase, ignore_texts: Sequence[str] = ("###", "*"), field: str = "label") -> None:
+    def __init__(
+        self,
+        source: ReaderBase,
+        ignore_texts: Sequence[str] = ("###", "*"),
+        field: str = "label",
+        text_key: str = "transcription",
+    ) -> None:
         clipper()
         self.ignore_texts, self.field, self.needs = frozenset(ignore_texts), field, (field,)
+        self.text_key = text_key
 
     def output_spec(self, spec: Spec) -> Spec:
         return {
@@ -45,7 +55,7 @@ class DecodePolygons(Transform):
     def apply(self, sample: Sample) -> Sample:
         polygons, texts, ignore = [], [], []
         for number, entry in enumerate(self._entries(sample.pop(self.field)), 1):
-            points, text = _points_and_text(entry, number)
+            points, text = self._points(entry, number), self._text(entry, number)
             if not len(points):
                 note("polygon without points dropped")
                 continue
@@ -71,24 +81,45 @@ class DecodePolygons(Transform):
             raise _bad(f"the label is no list: {entries!r:.60}")
         return entries
 
+    def _points(self, entry: Any, number: int) -> Array:
+        if not isinstance(entry, dict) or "points" not in entry:
+            raise _bad(f"entry {number} of the label has no points: {entry!r:.60}")
+        try:
+            points = np.array(entry["points"], np.float64)
+            if points.shape == (0,) or (points.ndim == 2 and points.shape[1] == 2 and self._plausible(points)):
+                return points.astype(np.float32)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise _bad(f"the points of entry {number} are not pairs of pixel coordinates: {entry['points']!r:.60}")
+
+    def _plausible(self, points: Array) -> bool:
+        return bool(np.abs(points).max() < FARTHEST)
+
+    def _text(self, entry: dict[str, Any], number: int) -> str:
+        """Text is optional. But a polygon that was marked in another way must not be trained on unnoticed."""
+        text = entry.get(self.text_key, "")
+        if not isinstance(text, str):
+            raise _bad(f"the {self.text_key} of entry {number} is no text: {text!r:.60}")
+        if self.text_key not in entry:
+            for key in (key for key, value in entry.items() if isinstance(value, str)):
+                if entry[key] in self.ignore_texts:
+                    raise DataError(
+                        f"entry {number} of the label has no {self.text_key}, and its {key[:40]!r} is "
+                        f"{entry[key]!r}. Rename that key, or set text_key to it.",
+                        "bad polygon label",
+                    )
+                note(f"polygon without {self.text_key} (if {key[:40]!r} holds its text, set text_key)")
+        if text not in self.ignore_texts:
+            if text.strip() in self.ignore_texts:
+                note(f"polygon kept: its text is {text.strip()!r} with spaces around it (remove them)")
+            for flag in _OTHER_MARKS:
+                if entry.get(flag):
+                    note(f"polygon kept although its {flag!r} is set (write ### as its {self.text_key})")
+        return text
+
 
 def _bad(problem: str) -> DataError:
     return DataError(f"{problem}. Write it as {_FORM}.", "bad polygon label")
-
-
-def _points_and_text(entry: Any, number: int) -> tuple[Array, str]:
-    if not isinstance(entry, dict) or "points" not in entry:
-        raise _bad(f"entry {number} of the label has no points: {entry!r:.60}")
-    text = entry.get("transcription", "")
-    if not isinstance(text, str):
-        raise _bad(f"the transcription of entry {number} is no text: {text!r:.60}")
-    try:
-        points = np.array(entry["points"], np.float64)
-        if points.shape == (0,) or (points.ndim == 2 and points.shape[1] == 2 and np.abs(points).max() < _FARTHEST):
-            return points.astype(np.float32), text
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise _bad(f"the points of entry {number} are not pairs of pixel coordinates: {entry['points']!r:.60}")
 
 
 def _simple(points: Array) -> Array | None:

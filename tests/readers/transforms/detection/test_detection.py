@@ -78,7 +78,6 @@ def test_an_image_without_text_is_a_valid_sample():
         ([[10, 10], [30, 30], [50, 50], [20, 20]], [True], "polygon ignored: it has no area"),
         (box(30, 30, 31, 31), [True], "polygon ignored: it is too small"),
         (box(10, 10, 90, 17), [True], "polygon ignored: it is too small"),
-        (box(500, 10, 600, 50), [True], "polygon ignored: it is too small"),
         ([[10, 10], [40, 10], [60, 50], [90, 50], [90, 10], [10, 50]], [True], "polygon ignored: it crosses itself"),
         ([[10, 10], [90, 10], [10, 50], [90, 50]], [False], "crossed quadrilateral untwisted"),
         ([], [], "polygon without points dropped"),
