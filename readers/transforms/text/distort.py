@@ -13,9 +13,9 @@ from .augment import Augmentation
 from .warp import warp
 
 #: Which way is inward from the top left, top right, bottom right and bottom left corner, as x + iy.
-_INWARD = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
+INWARD = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
 #: OpenCV's remap takes no longer side.
-_LONGEST_WARPED = 32766
+LONGEST_WARPED = 32766
 
 
 def _corners(image: Array) -> Array:
@@ -23,7 +23,7 @@ def _corners(image: Array) -> Array:
     return np.array([0, width, width + 1j * height, 1j * height])
 
 
-def _cuts(image: Array, rng: np.random.Generator) -> tuple[Array, int]:
+def cuts(image: Array, rng: np.random.Generator) -> tuple[Array, int]:
     """The corners, then the top and then the bottom ends of the cuts between 3 to 6 slices; and a slice's width."""
     slices = int(rng.integers(3, 7))
     width = image.shape[1] // slices
@@ -32,31 +32,31 @@ def _cuts(image: Array, rng: np.random.Generator) -> tuple[Array, int]:
 
 
 def _bend(image: Array, rng: np.random.Generator) -> Array:
-    points, width = _cuts(image, rng)
+    points, width = cuts(image, rng)
     # Limited by the height as well, or the top of a long line would cross its bottom.
     across, down = width // 3, min(width // 3, image.shape[0] // 2)
     x, y = rng.random((2, len(points))) * [[across], [down]]
     moves = x - across / 2 + 1j * (y - down / 2)
-    moves[:4] = x[:4] * _INWARD.real + 1j * y[:4] * _INWARD.imag
+    moves[:4] = x[:4] * INWARD.real + 1j * y[:4] * INWARD.imag
     return warp(image, points, moves)
 
 
 def _stretch(image: Array, rng: np.random.Generator) -> Array:
-    points, width = _cuts(image, rng)
+    points, width = cuts(image, rng)
     moves = rng.uniform(-0.5, 0.5, len(points) // 2 - 2) * (4 * width // 5)
     return warp(image, points, np.concatenate([np.zeros(4), moves, moves]))
 
 
 def _perspective(image: Array, rng: np.random.Generator) -> Array:
-    return warp(image, _corners(image), 1j * _INWARD.imag * rng.uniform(0, image.shape[0] // 2, 4))
+    return warp(image, _corners(image), 1j * INWARD.imag * rng.uniform(0, image.shape[0] // 2, 4))
 
 
-def _crop(image: Array, rng: np.random.Generator) -> Array:
+def crop(image: Array, rng: np.random.Generator) -> Array:
     rows = int(rng.integers(1, 9))
     return image[rows:] if rng.random() < 0.5 else image[:-rows]
 
 
-def _blur(image: Array, rng: np.random.Generator) -> Array:
+def blur(image: Array, rng: np.random.Generator) -> Array:
     return np.asarray(cv2.GaussianBlur(image, (5, 5), 1))
 
 
@@ -74,7 +74,7 @@ def _noise(image: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.clip(np.rint(noise + image), 0, 255), np.uint8)
 
 
-def _invert(image: Array, rng: np.random.Generator) -> Array:
+def invert(image: Array, rng: np.random.Generator) -> Array:
     return ~image
 
 
@@ -83,12 +83,12 @@ _OPERATIONS: dict[str, tuple[Callable[[Array, np.random.Generator], Array], int]
     "bend": (_bend, 20),
     "stretch": (_stretch, 20),
     "perspective": (_perspective, 2),
-    "crop": (_crop, 20),
-    "blur": (_blur, 11),
+    "crop": (crop, 20),
+    "blur": (blur, 11),
     "color": (_color, 1),
     "jitter": (_jitter, 11),
     "noise": (_noise, 1),
-    "invert": (_invert, 1),
+    "invert": (invert, 1),
 }
 
 
@@ -120,6 +120,6 @@ class DistortText(Augmentation):
         shortest, longest = sorted(image.shape[:2])
         for name, draw in zip(self.operations, rng.random(len(self.operations)).tolist(), strict=True):
             operation, least = _OPERATIONS[name]
-            if draw < self.prob and least <= shortest and longest <= _LONGEST_WARPED:
+            if draw < self.prob and least <= shortest and longest <= LONGEST_WARPED:
                 image = operation(image, rng)
         return image

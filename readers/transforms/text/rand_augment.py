@@ -45,7 +45,7 @@ def _full_range(plane: Array) -> Array:
 
 
 #: Each takes the magnitude, with a random sign.
-_OPERATIONS: dict[str, Callable[[Array, float], Array]] = {
+OPERATIONS: dict[str, Callable[[Array, float], Array]] = {
     "shear_x": lambda image, level: _moved(image, [[1, 0.3 * level, 0], [0, 1, 0]]),
     "shear_y": lambda image, level: _moved(image, [[1, 0, 0], [0.3 * level, 1, 0]]),
     "translate_x": lambda image, level: _moved(image, [[1, 0, round(0.453 * level * image.shape[1])], [0, 1, 0]]),
@@ -82,10 +82,10 @@ class RandAugment(Augmentation):
         self.use_field(field)
         require_count("count", count, 0)
         require(0 <= magnitude <= 1, f"magnitude must be from 0 to 1, not {magnitude}.")
-        self.count, self.magnitude, self.operations = count, magnitude, self.chosen(operations, list(_OPERATIONS))
+        self.count, self.magnitude, self.operations = count, magnitude, self.chosen(operations, list(OPERATIONS))
 
     def augment(self, image: Array, rng: np.random.Generator) -> Array:
         for which, sign in rng.random((self.count, 2)).tolist():
-            operation = _OPERATIONS[self.operations[int(which * len(self.operations))]]
+            operation = OPERATIONS[self.operations[int(which * len(self.operations))]]
             image = operation(image, self.magnitude if sign < 0.5 else -self.magnitude)
         return image
