@@ -1,0 +1,52 @@
+"""Between the chain's fields and PaddleOCR's keys, and the batches that are made of them."""
+
+from collections import UserList
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....readers import Field, ReaderBase, Transform
+from ....readers.engine.chunk import Array, Chunk, Sample
+from ....readers.engine.job import Job
+from ....readers.engine.spec import Spec
+
+#: The keys whose fields go by their native names within the chain, so that native steps can work on them.
+NATIVE_NAMES = {"polys": "polygons", "ignore_tags": "ignore"}
+
+
+class KeepKeys(Transform):
+    random = False
+
+    def __init__(self, source: ReaderBase, keep_keys: Sequence[str]) -> None:
+        self.fields = {key: NATIVE_NAMES.get(key, key) for key in keep_keys}
+        self.needs = tuple(self.fields.values())
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return {key: spec[field] for key, field in self.fields.items()}
+
+    def apply(self, sample: Sample) -> Sample:
+        self._check_needs(sample)
+        return {key: _unstackable(sample[field]) for key, field in self.fields.items()}
+
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
+        columns = {key: chunk.columns[field] for key, field in self.fields.items()}
+        lists = any(isinstance(value, (list, tuple)) for column in columns.values() for value in column)
+        return None if lists else chunk.with_columns(columns)
+
+
+def _unstackable(value: object) -> object:
+    """`batch` would make an array of a list of numbers, and Paddle turns every list inside out instead."""
+    numbers = isinstance(value, (list, tuple)) and not (value and all(isinstance(item, str) for item in value))
+    return UserList(value) if numbers else value  # type: ignore[arg-type]
+
+
+class JoinStacks(Transform):
+    """SSLRotateCollate: each sample is a stack of several, and the batch has them all side by side."""
+
+    random = False
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return {name: Field(field.dtype, (None, *field.shape[2:])) for name, field in spec.items()}
+
+    def apply(self, batch: Sample) -> Sample:
+        return {name: np.reshape(values, (-1, *np.shape(values)[2:])) for name, values in batch.items()}
