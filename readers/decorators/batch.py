@@ -1,6 +1,6 @@
 """Samples into batches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..engine.run import Run
 from ..engine.spec import Spec
 from ..errors import require, require_count
 from .collate import Collate
+from .collate_function import CollateFunction, of_any_size
 
 
 class Batch(DecoratedReader):
@@ -23,7 +24,11 @@ class Batch(DecoratedReader):
     Fields whose shapes differ need one of three options, each a list of field names. `pad` (or `pad: true` for
     every array) fills with `pad_value`, and adds `NAME_length`, and `NAME_shape` if there are several axes.
     `lod` joins the values and adds the offsets `NAME_lod` (then `NAME_lod2` ... for deeper nesting).
-    `lists` leaves one value per sample in a list.
+    `lists` leaves one value per sample in a list. `pad_value` is one number, or a mapping with one for each field,
+    in which a missing field gets 0.
+
+    `collate` takes the place of all that: a function of the list of samples, which returns the batch as a dict. It
+    runs in the workers, and may take `rng`; otherwise `random` and `np.random` are seeded for each batch.
     """
 
     def __init__(
@@ -35,9 +40,16 @@ class Batch(DecoratedReader):
         pad_value: float | Mapping[str, float] = 0,
         lod: Sequence[str] = (),
         lists: Sequence[str] = (),
+        collate: Callable[..., Any] | None = None,
     ) -> None:
         require_count("batch_size", batch_size)
         self.batch_size, self.drop_last = int(batch_size), drop_last
+        require(
+            collate is None or not (pad or pad_value or lod or lists),
+            "collate makes the whole batch, so pad, pad_value, lod and lists would have no effect. Remove them.",
+        )
+        self._function = None if collate is None else CollateFunction(collate)
+        self.random = self._step_calls_users_code = collate is not None
         self.collate = Collate(pad, pad_value, lod, lists, lambda: source.spec)
         samples = source.ticket_count(Epoch()) if source.indexed else source.row_count(Epoch())
         require(
@@ -49,6 +61,10 @@ class Batch(DecoratedReader):
     @classmethod
     def collects(cls, source: ReaderBase) -> bool:
         return True
+
+    @property
+    def step_name(self) -> str:
+        return super().step_name + (f"({self._function.name})" if self._function else "")
 
     @property
     def _whole_in_workers(self) -> bool:
@@ -65,7 +81,7 @@ class Batch(DecoratedReader):
 
     @property
     def deferred(self) -> bool:
-        return self._whole_in_workers
+        return self._whole_in_workers or self._function is not None
 
     @property
     def batched(self) -> bool:
@@ -73,6 +89,8 @@ class Batch(DecoratedReader):
 
     @property
     def spec(self) -> Spec:
+        if self._function is not None:
+            return {name: of_any_size(field) for name, field in self._probed_spec.items()}
         return self.collate.spec(self.source.spec, self.batch_size if self.drop_last else None)
 
     def _count(self, samples: int) -> int:
@@ -97,7 +115,7 @@ class Batch(DecoratedReader):
     def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
         """A batch has the position of its last sample, so the cursor goes straight through to the source."""
         size, describe = self.batch_size, TaskRunner(self.by_uid()).describe
-        chunks = run.tickets(self.source, start, size) if self.deferred else run.results(self.source, start, size)
+        chunks = (run.tickets if self._whole_in_workers else run.results)(self.source, start, size)
         for members in recut(chunks, size):
             if len(members) == size or not self.drop_last:
                 row = members.take(slice(1)).with_positions(members.positions[-1:])
@@ -111,21 +129,30 @@ class Batch(DecoratedReader):
         rows = []
         for row, position in enumerate(tickets.positions.tolist()):
             inner = job.with_own_failures()
-            members = inner.gather(self.source, self._members(tickets, row, job.epoch))
-            try:
-                if failure := inner.first_failure():
-                    job.failures.append(replace(failure, position=position))
-                    continue
-                batches.append(self.collate(members, job.runner.describe))
-            except Exception as error:
-                job.failures.append(Failure(position, error, self.step_name, ""))
+            members = self._members(tickets, row, job.epoch)
+            if self._whole_in_workers:
+                members = inner.gather(self.source, members)
+            made = [] if inner.failures else self._collated(members, inner)
+            if failure := inner.first_failure():
+                job.failures.append(replace(failure, position=position))
                 continue
+            batches += made
             rows.append(row)
             keys.append(members.keys[0])
             origins.append(members.origins[0])
         return Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64)).with_samples(
             batches
         )
+
+    def _collated(self, members: Chunk, job: Job) -> list[Sample]:
+        """The batch, or else nothing and a failure in `job`."""
+        if self._function is not None:
+            return self._function.make(self, members, job)
+        try:
+            return [self.collate(members, job.runner.describe)]
+        except Exception as error:
+            job.failures.append(Failure(0, error, self.step_name, ""))
+            return []
 
     def _members(self, tickets: Chunk, row: int, epoch: Epoch) -> Chunk:
         if not self.indexed:

@@ -21,7 +21,7 @@ class Bucket(Collector):
 
     It sorts `pool` batches' worth of samples by the size of `field`, and delivers those batches in random order.
     The size is an array's number of elements or its length along `axis`, a text's or list's length, or a number's
-    value. The other options are those of `batch`, but every array is padded by default.
+    value. The other options work as in `batch`, but every array is padded by default.
     """
 
     def __init__(
@@ -63,6 +63,10 @@ class Bucket(Collector):
         return (
             None if samples is None else (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
         )
+
+    def _step_pool_start(self, cursor: int) -> int:
+        """The source's cursor from which a resumed pass reads."""
+        return cursor // (self.pool + 1)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         """A position holds where its pool begins in the source, so resuming reads only that pool again."""

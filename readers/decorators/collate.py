@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.chunk import Absent, Array, Chunk, Column, Sample
 from ..engine.spec import Field, Spec, describe, missing_field
-from ..errors import DataError, require
+from ..errors import DataError, require, warn_once
 
 
 class Collate:
@@ -31,6 +31,7 @@ class Collate:
             if name not in spec():
                 raise missing_field(name, spec(), "batch")
         self.lod_levels = {name: max(1, spec()[name].lod_level) for name in lod}
+        self._texts = [name for name in lod if spec()[name] == Field(str)]
 
     def __call__(self, chunk: Chunk, origin: Callable[[int], str]) -> Sample:
         for name in self.named:
@@ -41,22 +42,37 @@ class Collate:
             try:
                 made = self._field(name, column)
             except _Unlike as unlike:
-                first, other = (
-                    f"{'absent' if column[row] is Absent.FIELD else describe(column[row])} in "
-                    f"{origin(int(chunk.origins[row]))}"
-                    for row in unlike.args
-                )
-                raise DataError(
-                    f"Cannot batch the field '{name}': it is {first}, but {other}. Make the samples alike, or name "
-                    "the field in batch's pad, lod or lists option.",
-                    "unequal samples",
-                ) from None
+                places = [origin(int(chunk.origins[row])) for row in unlike.args]
+                raise self._unequal(name, [column[row] for row in unlike.args], places) from None
             for extra in made.keys() - {name}:
                 require(
                     extra not in chunk.columns, f"batch would replace the field '{extra}'. Rename that field first."
                 )
             batch.update(made)
         return batch
+
+    def _unequal(self, name: str, values: list[Any], places: list[str]) -> DataError:
+        """It offers only those options that can take the values."""
+        found = [
+            f"{'absent' if value is Absent.FIELD else describe(value)} in {place}"
+            for value, place in zip(values, places, strict=True)
+        ]
+        if len(values) == 1:
+            problem = f"its own items differ in shape ({found[0]}), so they make no array"
+        else:
+            problem = f"it is {found[0]}, but {found[1]}"
+        fields = list(map(describe, values))
+        if name in self.lod_levels or not all(field.numeric and field.shape for field in fields):
+            options = "lists"
+        elif len(values) == 1:
+            options = "lod or lists"
+        else:
+            options = "pad, lod or lists" if len(fields[0].shape) == len(fields[1].shape) else "lists"
+        return DataError(
+            f"Cannot batch the field '{name}': {problem}. Make them alike, or name the field in batch's {options} "
+            "option.",
+            "unequal samples",
+        )
 
     def _field(self, name: str, column: Column) -> Sample:
         if name in self.lists:
@@ -67,6 +83,13 @@ class Collate:
                 if all(absent):
                     return {}
                 raise _Unlike(absent.index(False), absent.index(True))
+        if name in self._texts and all(isinstance(value, str) for value in column):
+            warn_once(
+                ("lod of text", name),
+                f"batch's lod option splits each text in '{name}' into its characters. To keep texts whole, take the "
+                "field out of lod, or put each in a list.",
+            )
+            column = list(map(list, column))
         if name in self.lod_levels:
             return _with_offsets(name, column, self.lod_levels[name])
         if name in self.padded or (self.pad_all and _paddable(column)):
@@ -108,7 +131,7 @@ def batch_length(batch: Sample | Sequence[Any]) -> int:
 
 
 class _Unlike(Exception):
-    """Holds the numbers of two rows that do not fit together."""
+    """Holds the numbers of two rows that do not fit together, or of one whose own items do not."""
 
 
 def _names(names: str | Sequence[str]) -> list[str]:
@@ -139,7 +162,7 @@ def _arrays(column: Column, same_from_axis: int | None) -> list[Array]:
         try:
             arrays.append(np.asarray(value))
         except ValueError:
-            raise _Unlike(0, row) from None
+            raise _Unlike(row) from None
     # An empty Python list says nothing about its dtype or its inner axes.
     blank = [isinstance(value, (list, tuple)) and not value for value in column]
     model = blank.index(False) if False in blank else 0
@@ -189,6 +212,8 @@ def _with_offsets(name: str, column: Column, levels: int) -> Sample:
     items, made = list(column), {}
     try:
         for level in range(levels):
+            # TFRecord, for one, gives a list of one string as that string.
+            items = [[item] if isinstance(item, (str, bytes)) else item for item in items]
             made[_lod_name(name, level)] = np.cumsum([0, *map(len, items)], dtype=np.int64)
             if level < levels - 1:
                 items = [inner for item in items for inner in item]

@@ -47,11 +47,17 @@ class OnError(DecoratedReader):
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk, skipped = self._attempt(tickets, job)
-        job.report.bad_counts.append(BadSampleCount(self._step_uid, len(tickets), len(skipped), self.max_bad_share))
+        self.count(tickets, len(skipped), job)
         if not skipped:
             return chunk
         job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in skipped)
         return chunk if self.action == "skip" else self._refilled(chunk, tickets, skipped, job)
+
+    def count(self, tickets: Chunk, bad: int, job: Job) -> None:
+        """Report that these tickets were seen, and how many of them were bad."""
+        passes = sum(job.epoch.branches) if self.indexed else 0
+        earlier = int(tickets.positions[0]) + (passes and passes * self.ticket_count(job.epoch))
+        job.report.bad_counts.append(BadSampleCount(self._step_uid, len(tickets), bad, self.max_bad_share, earlier))
 
     def _attempt(self, tickets: Chunk, job: Job) -> tuple[Chunk, list[Failure]]:
         inner = job.with_own_failures()

@@ -18,6 +18,7 @@ class Prefetch(Collector):
     """
 
     neutral_options = ("*",)
+    _step_reads_ahead = True
 
     def __init__(self, source: ReaderBase, size: int = 2) -> None:
         require_count("size", size)

@@ -1,6 +1,7 @@
 """Several passes over a source in one epoch."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +12,10 @@ from ..engine.job import Job
 from ..engine.randomness import Epoch
 from ..engine.run import Run
 from ..errors import DataError, require, require_count
+from .batch import Batch
 from .branches import load_branches, salted, tagged, untagged
+from .bucket import Bucket
+from .marks import Mark, Marks
 
 #: The size of an endless indexed reader. No run gets there, and positions stay clear of overflow.
 _NEVER = 1 << 62
@@ -29,6 +33,7 @@ class Repeat(DecoratedReader):
             require_count("count", count)
         require(not source.endless, "The steps before repeat never end, so there is no second pass. Remove one repeat.")
         self.count = None if count is None else int(count)
+        self.marks = Marks()
         # If the passes all have one order, rows from many of them can be loaded in one call.
         self._reorders = any(map(_may_reorder, source.walk()))
         if self.endless and source.indexed:
@@ -51,19 +56,26 @@ class Repeat(DecoratedReader):
         if self.indexed:
             return super().tickets(run, start, rows)
         length = self.source.row_count(run.epoch) or 0
-        first = start // length if length else 0  # Whole passes need no replay if their length is known.
-        chunks = numbered(self._replayed(run, first, rows), start - first * length)
-        return (chunk.with_positions(chunk.positions + first * length) for chunk in chunks)
+        whole = start // length if length else 0  # Whole passes need no replay if their length is known.
+        mark = self.marks.find(run.epoch, start) or Mark(whole * length, whole, 0)
+        if mark.number and run.tally.jumped is not None:
+            sizes = [step.batch_size for step in self.walk() if isinstance(step, (Batch, Bucket))]
+            run.tally.jumped += mark.cursor * math.prod(sizes)
+        chunks = numbered(self._passes(run, mark, rows), start - mark.cursor)
+        return (chunk.with_positions(chunk.positions + mark.cursor) for chunk in chunks)
 
-    def _replayed(self, run: Run, first: int, rows: int) -> Iterator[Chunk]:
+    def _passes(self, run: Run, mark: Mark, rows: int) -> Iterator[Chunk]:
+        count, first, start = mark
         for number in itertools.count(first) if self.count is None else range(first, self.count):
             dealt = 0
-            for tickets in run.branch(number).tickets(self.source, 0, rows):
+            for tickets in run.branch(number).tickets(self.source, start, rows):
+                self.marks.record(run.epoch, count + dealt, number, tickets.positions)
                 dealt += len(tickets)
                 self.pass_rows = max(self.pass_rows, dealt)
                 yield tagged(tickets, f"pass {self._step_uid}", number) if self.deferred else tickets
-            if self.endless and not dealt:
+            if self.endless and not dealt and not start:
                 raise _nothing_to_repeat()
+            count, start = count + dealt, 0
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:

@@ -12,6 +12,7 @@ from ..engine.job import Job
 from ..engine.randomness import Epoch
 from ..engine.run import Run
 from ..errors import require_count
+from .marks import Mark, Marks
 
 #: Up to this count, a position has room for the source's position as well.
 _MOST_PACKED = 1 << 24
@@ -68,25 +69,39 @@ class Take(_Counting):
         return None if length is None else min(self.count, length)
 
     @cached_property
-    def _packs(self) -> bool:
+    def packs(self) -> bool:
         """Whether a position holds the source's position beside the count, so that resuming needs no replay."""
-        nested = any(isinstance(step, Take) and step._packs for step in self.source.walk())
+        nested = any(isinstance(step, Take) and step.packs for step in self.source.walk())
         return not self.indexed and not nested and self.count <= _MOST_PACKED
 
     def fingerprint(self) -> Any:
-        return "cursor holds two counts" if self._packs else None
+        return "cursor holds two counts" if self.packs else None
+
+    @cached_property
+    def marks(self) -> Marks:
+        return Marks()
+
+    def mark_at(self, epoch: Epoch, cursor: int) -> Mark:
+        """The number of rows taken at a cursor and the source's cursor then, or else those of the epoch's start."""
+        if not self.packs:
+            return self.marks.find(epoch, cursor) or Mark(0, 0, 0)
+        last, taken = divmod(cursor, self.count + 1)
+        return Mark(taken, 0, last + 1 if taken else 0)
 
     def _counted(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         base = self.count + 1
-        last, taken = divmod(start, base) if self._packs else (0, 0)
+        taken, _, source_cursor = self.mark_at(run.epoch, start)
         if taken == self.count:
             return
-        for chunk in self._arrivals(run, last + 1 if taken else 0, rows):
+        for chunk in self._arrivals(run, source_cursor, rows):
+            if not self.packs:
+                self.marks.record(run.epoch, taken, 0, chunk.positions)
             chunk = chunk.take(slice(self.count - taken))
             numbers = np.arange(taken, taken + len(chunk))
             taken += len(chunk)
-            if self._packs:
-                yield chunk.with_positions(chunk.positions * base + numbers)
+            if self.packs:
+                fits = not len(chunk) or (int(chunk.positions[-1]) + 1) * base < 1 << 63
+                yield chunk.with_positions(chunk.positions.astype(np.int64 if fits else object) * base + numbers)
             elif taken > start:
                 yield chunk.with_positions(numbers).take(numbers >= start)
             if taken == self.count:

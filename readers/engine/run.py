@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Protocol
 
 from ..errors import DataError, log, warn_once
@@ -143,14 +144,16 @@ class Run:
 def rows_of(reader: Runnable, run: Run, start: int) -> Generator[tuple[int, Sample], None, None]:
     """Each row with the cursor after it. As a method it would keep a forgotten holder, and its workers, alive."""
     epoch, cursor = run.epoch, start
+    whole = not start and not epoch.shard_offset
+    run.tally.jumped = None if whole else epoch.shard_offset
     with hidden_methods_named(reader):
         _warn_of_equal_draws(reader)
+        _warn_of_lost_index(reader)
         reader.reinit()
         for chunk in run.results(reader, start):
             for row, position in enumerate(chunk.positions.tolist()):
                 cursor = position + 1
                 yield cursor, chunk.sample(row)
-    whole = not start and not epoch.shard_offset
     run.tally.finish(epoch.number, whole)
     if whole and not cursor:
         # With uneven shards one rank may have nothing while the others have, and must not leave them waiting.
@@ -174,4 +177,19 @@ def _warn_of_equal_draws(reader: Runnable) -> None:
                 ("equal draws", step._step_uid),
                 f"{type(step).__name__} draws the same random numbers as a step before it. Give their classes "
                 "different names, and keep no attribute of your own under the name `salt`.",
+            )
+
+
+def _warn_of_lost_index(reader: Runnable) -> None:
+    """Saved states rely on the buffer's order, so it stays as it is."""
+    for step in reader.walk():
+        if not hasattr(step, "buffer_size") or step.indexed:
+            continue
+        earlier = list(step.walk())[:-1]
+        ahead = [b for a, b in pairwise(earlier) if getattr(b, "_step_reads_ahead", False) and a.indexed]
+        if ahead and not any(hasattr(other, "buffer_size") for other in earlier):
+            warn_once(
+                ("lost index", step._step_uid),
+                f"{ahead[0].step_name} hands its samples on as a stream, so {step.step_name} mixes only "
+                f"{step.buffer_size} neighbours at a time. To shuffle all of the data, put {step.step_name} first.",
             )

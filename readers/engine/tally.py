@@ -35,6 +35,8 @@ class BadSampleCount(NamedTuple):
     seen: int
     bad: int
     max_bad_share: float
+    #: About how many rows of the epoch came before these.
+    earlier: int = 0
 
 
 @dataclass(slots=True)
@@ -60,6 +62,8 @@ class Tally:
         self.bad: Counter[str] = Counter()
         self.notes: Counter[str] = Counter()
         self.examples: list[BadSample] = []
+        #: For a resumed pass: the samples that it has jumped over, besides those that the steps report as `earlier`.
+        self.jumped: int | None = None
         self._bad_counts: dict[int, BadSampleCount] = {}
 
     def add(self, report: Report) -> None:
@@ -73,8 +77,10 @@ class Tally:
             self.notes.update(report.notes)
         for new in report.bad_counts:
             old = self._bad_counts.get(new.uid, new._replace(seen=0, bad=0))
-            self._bad_counts[new.uid] = total = new._replace(seen=old.seen + new.seen, bad=old.bad + new.bad)
-            self._judge(total, _FAIR_SAMPLE)
+            self._bad_counts[new.uid] = total = old._replace(seen=old.seen + new.seen, bad=old.bad + new.bad)
+            # What came before a resume counts as good, or a stretch that an unbroken run gets past could end this one.
+            before = 0 if self.jumped is None else self.jumped + total.earlier
+            self._judge(total, max(_FAIR_SAMPLE, before + total.seen))
 
     def finish(self, epoch: int, whole: bool) -> None:
         """Judge and log a pass that ran to its end. `whole`: it also began at the start of the epoch."""

@@ -14,9 +14,7 @@ from .memory import anonymous_file, mapped
 _HEADER = struct.Struct("<I")
 _LONGEST_INLINE = 2048
 _MOST_DESCRIPTORS = 4
-FEWER_DESCRIPTORS = (
-    "Each prefetched task needs an open file. Raise `ulimit -n`, or lower num_workers or prefetch."
-)
+FEWER_DESCRIPTORS = "Each prefetched task needs an open file. Raise `ulimit -n`, or lower num_workers or prefetch."
 
 
 class Channel:

@@ -29,6 +29,7 @@ class Multiprocess(Collector):
     """
 
     neutral_options = ("*",)
+    _step_reads_ahead = True
 
     def __init__(
         self,

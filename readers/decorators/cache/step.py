@@ -12,7 +12,7 @@ from ...base import DecoratedReader, ReaderBase, Reorder
 from ...engine.chunk import Chunk
 from ...engine.job import Job, note
 from ...engine.randomness import Epoch, Indices
-from ...engine.tally import BadSampleCount, Report
+from ...engine.tally import Report
 from ...errors import require
 from ...file_reader import FileReader
 from ...files.record_files import RecordFiles
@@ -115,8 +115,8 @@ class Cache(DecoratedReader):
         slots, checks = self._slots(located.origins), located.columns.get("check", [])
         found = self.store.get(slots, list(checks))
         samples: list[Any] = [sample for sample in found if sample is not None]
-        for guard in self._guards:
-            job.report.bad_counts.append(BadSampleCount(guard._step_uid, len(samples), 0, guard.max_bad_share))
+        for guard in self._guards if samples else ():
+            guard.count(located.take(slice(len(samples))), 0, job)
         if len(samples) == len(tickets):
             return located.with_samples(samples)
         hits = located.take([row for row, sample in enumerate(found) if sample is not None]).with_samples(samples)

@@ -1,0 +1,43 @@
+"""Where a step that numbers its rows anew stood in its source, so that resuming need not count from the start.
+
+The cursor keeps its meaning, since states and the draws of `bucket` rely on it. A state holds the marks beside it, and
+one without them is resumed by counting.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.randomness import Epoch, Indices
+
+#: Far more chunks than can be read ahead of the cursor.
+_KEPT = 4096
+
+
+class Mark(NamedTuple):
+    #: The step's own cursor.
+    cursor: int
+    #: Which pass over the source, and the source's cursor in it.
+    number: int
+    source_cursor: int
+
+
+class Marks:
+    """The places of a step's latest rows."""
+
+    def __init__(self) -> None:
+        self._chunks: deque[tuple[Epoch, int, int, Indices]] = deque(maxlen=_KEPT)
+
+    def record(self, epoch: Epoch, first: int, number: int, source_positions: Indices) -> None:
+        """The step's rows from `first` on had these positions in that pass over the source."""
+        self._chunks.append((epoch, first, number, source_positions.copy()))
+
+    def find(self, epoch: Epoch, cursor: int) -> Mark | None:
+        for own_epoch, first, number, positions in reversed(list(self._chunks)):  # A thread may be adding to them.
+            if first < cursor <= first + len(positions) and own_epoch == epoch:
+                return Mark(cursor, number, int(positions[cursor - first - 1]) + 1)
+        return None
+
+    def restore(self, epoch: Epoch, mark: Mark) -> None:
+        self.record(epoch, mark.cursor - 1, mark.number, np.array([mark.source_cursor - 1]))
