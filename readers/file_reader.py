@@ -18,6 +18,8 @@ from .engine.seeding import OwnGlobals, takes
 from .engine.spec import Spec, conform, parse_spec
 from .errors import ConfigError, require
 
+_HEAVIEST_CHUNK = 32 << 20
+
 
 class FileReader(ReaderBase):
     """Makes samples: by index, with `__len__` and `read`, or else as a stream, with `records` and `parse`.
@@ -99,11 +101,13 @@ class FileReader(ReaderBase):
         count, error = 0, None
         while True:
             pulled: list[Any] = []
+            held, full = 0, False
             try:
                 with own_globals:
                     for record in records:
                         pulled.append(self.detach(record))
-                        if len(pulled) == rows:
+                        held += self._step_record_bytes(record)
+                        if full := len(pulled) == rows or held > _HEAVIEST_CHUNK:
                             break
             except Exception as raised:  # The records before it are delivered first.
                 error = raised
@@ -112,8 +116,12 @@ class FileReader(ReaderBase):
             yield self._stamped(Chunk.tickets(indices), epoch).with_columns({"record": pulled})
             if error is not None:
                 raise error
-            if len(pulled) < rows:
+            if not full:
                 return
+
+    def _step_record_bytes(self, record: Any) -> int:
+        """A raw record's size, where it is known, so that a chunk of large records can end early."""
+        return 0
 
     def detach(self, record: Any) -> Any:
         """A record that is safe to keep while `records` goes on, which may fill the same dict or array again."""

@@ -14,7 +14,7 @@ from ..errors import DataError
 from .chunk import Array, Chunk, Column, join
 from .copies import private_results
 from .failures import Failure, is_out_of_memory, is_transient
-from .origins import NO_ORIGIN, describe_origin
+from .origins import NO_ORIGIN, describe_origin, name_image_file
 from .progress import Progress
 from .randomness import Epoch, scramble
 from .seeding import Reseeder, globals_kept, seed_globals
@@ -236,6 +236,7 @@ class Job:
                     results.append(self._retry(work, row, error))
             except Exception as error:
                 failed.append(row)
+                name_image_file(self.runner.readers, origin, error)
                 self.failures.append(
                     Failure(int(chunk.positions[row]), error, step.step_name, self.runner.describe(origin))
                 )
