@@ -123,7 +123,9 @@ def test_a_pinned_chain_saves_and_continues_as_it_did(name, folder, monkeypatch)
     expected = dict(np.load(RECORDED / f"{name}.npz"))
     about = json.loads(expected.pop("about").item())
     with opened(name) as reader:
-        assert advanced(reader) == about["state"]
+        saved = advanced(reader)
+        assert saved.keys() - about["state"].keys() <= {"marks", "reads_ahead"}  # Optional, and newer than some pins.
+        assert {key: saved[key] for key in about["state"]} == about["state"]
         present = options(reader)
         assert {step: present[step][: len(old)] for step, old in about["options"].items()} == about["options"]
     with opened(name) as reader:
