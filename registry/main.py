@@ -16,14 +16,17 @@ from .config.keys import SECTIONS, Config
 from .config.loading import as_config
 from .names import import_plugins
 from .paddleocr.v1.lanes import Lanes
-from .paddleocr.v1.translate import PaddleOCRHolder, Translated, refuse_version_2, translated
-from .plan import plan_section
+from .paddleocr.v1.translate import PaddleOCRHolder, Translated, translated
+from .paddleocr.v2 import translate as paddleocr
+from .plan import Plan, plan_section
 
 
 def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder:
-    """Build the reader of a config's TrainReader, EvalReader or TestReader section. `config` is left unchanged."""
+    """Build the reader of a config's TrainReader, EvalReader or TestReader section, or of PaddleOCR's Train, Eval
+    or Test. `config` is left unchanged.
+    """
     loaded, name = open_section(config, mode)
-    reader = build(loaded, plan_section(loaded, (name,), loaded[name], mode))
+    reader = build(loaded, plan_of(loaded, name, mode))
     with hidden_methods_named(reader):
         _warn_about_double_split(reader)
         if mode == "train":
@@ -33,13 +36,26 @@ def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder
     )
 
 
+def section_name(config: Config, mode: str) -> str:
+    """The section that a mode reads: the native one, unless there is none and the layout is that of PaddleOCR 2.x."""
+    if config.get(SECTIONS[mode]) is None and any(paddleocr.has_section(config, other) for other in SECTIONS):
+        return paddleocr.SECTIONS[mode]
+    return SECTIONS[mode]
+
+
+def plan_of(config: Config, name: str, mode: str) -> Plan:
+    if name in paddleocr.SECTIONS.values():
+        return paddleocr.translate(config, name).plan
+    return plan_section(config, (name,), config[name], mode)
+
+
 def open_section(config: Mapping[str, Any] | PathName, mode: str) -> tuple[Config, str]:
     """The loaded config, with its plug-ins imported and the mode's section made native, and that section's name."""
     require_choice("mode", mode, SECTIONS)
-    loaded, name = as_config(config), SECTIONS[mode]
+    loaded = as_config(config)
+    name = section_name(loaded, mode)
     if loaded.get(name) is None:
-        refuse_version_2(loaded)
-        nearest = suggest(name, loaded.keys() - SECTIONS.values())
+        nearest = suggest(name, loaded.keys() - {*SECTIONS.values(), *paddleocr.SECTIONS.values()})
         raise ConfigError(
             f"{loaded.place(())}mode {mode} needs a section {name}, and there is none. "
             + (nearest.replace("Did you mean", "Is it misspelt as") if nearest.startswith("Did") else "Add it.")

@@ -8,6 +8,7 @@ from .columns import Cast, Rename, Select
 from .combine import Concat, Zip
 from .map import Filter, Map
 from .mix import Mix
+from .multi_scale import MultiScale, ResizeForBatch
 from .on_error import OnError
 from .pack import Pack
 from .prefetch import Prefetch
@@ -27,11 +28,13 @@ __all__ = [
     "Filter",
     "Map",
     "Mix",
+    "MultiScale",
     "OnError",
     "Pack",
     "Prefetch",
     "Rename",
     "Repeat",
+    "ResizeForBatch",
     "Select",
     "Shard",
     "Shuffle",

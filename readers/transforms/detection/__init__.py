@@ -3,6 +3,7 @@
 from .crop import RandomTextCrop
 from .db import DBTargets
 from .labels import DecodePolygons
+from .paste import PasteText
 from .resize import RandomScale, ResizeForDetection
 
-__all__ = ["DBTargets", "DecodePolygons", "RandomScale", "RandomTextCrop", "ResizeForDetection"]
+__all__ = ["DBTargets", "DecodePolygons", "PasteText", "RandomScale", "RandomTextCrop", "ResizeForDetection"]

@@ -4,8 +4,18 @@ from .classes import EncodeClass
 from .codec import TextCodec
 from .distort import DistortText
 from .encode import EncodeText
+from .join import JoinTextLines
 from .rand_augment import RandAugment
 from .srn import SRNInputs
 from .tokenize import Tokenize
 
-__all__ = ["DistortText", "EncodeClass", "EncodeText", "RandAugment", "SRNInputs", "TextCodec", "Tokenize"]
+__all__ = [
+    "DistortText",
+    "EncodeClass",
+    "EncodeText",
+    "JoinTextLines",
+    "RandAugment",
+    "SRNInputs",
+    "TextCodec",
+    "Tokenize",
+]

@@ -91,17 +91,6 @@ def _custom(section: Section, target: Any) -> Translation:
     return Translation(native, layouts.items)
 
 
-def refuse_version_2(config: Config) -> None:
-    for name in ("Train", "Eval"):
-        if isinstance(config.get(name), Mapping) and "dataset" in config[name]:
-            raise config.error(
-                (name,),
-                "this is the layout of PaddleOCR 2.x, which feedline does not read. What works: the 1.x layout "
-                "(TrainReader, EvalReader, TestReader), or a native config. Start from recognition.yml, direction.yml "
-                "or detection_db.yml in feedline's configs folder.",
-            )
-
-
 class PaddleOCRHolder(ReaderHolder):
     """Yields what PaddleOCR's reader would. `char_ops` is the codec of a recognition config."""
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from ....readers.errors import require, require_count
 from ....registry.config.keys import SECTIONS
 from ....registry.config.loading import as_config
-from ....registry.paddleocr.v1.translate import refuse_version_2
+from ....registry.main import section_name
 from ...common import add_config_arguments, config_from
 
 #: How many items of a list the text shows. Bad samples are all shown, and --json has everything.
@@ -41,9 +41,7 @@ def run(options: argparse.Namespace) -> int:
     # What plug-ins print must not end up in the JSON.
     with collected_warnings() as warnings, contextlib.redirect_stdout(sys.stderr):
         config = as_config(config_from(options))
-        modes = options.mode or [mode for mode, name in SECTIONS.items() if config.get(name) is not None]
-        if not modes:
-            refuse_version_2(config)
+        modes = options.mode or [mode for mode in SECTIONS if config.get(section_name(config, mode)) is not None]
         require(modes, f"{options.config} has nothing to check. Add one of {', '.join(SECTIONS.values())}.")
         for mode in dict.fromkeys(modes):
             with bar(desc=mode, unit="sample", leave=False, disable=None) as progress:

@@ -33,9 +33,9 @@ from ....readers.engine.run import Observer, Run, Watch
 from ....readers.engine.tally import BadSample, Report
 from ....registry.build import build
 from ....registry.config.keys import Config
-from ....registry.main import hold, open_section
+from ....registry.main import hold, open_section, plan_of
 from ....registry.paddleocr.v1.lanes import Lanes
-from ....registry.plan import Plan, Step, plan_section
+from ....registry.plan import Plan, Step
 from . import findings as measures
 from .findings import Findings, Gauge
 
@@ -60,7 +60,7 @@ class Survey(Observer):
     def read(self, config: Config, mode: str) -> None:
         try:
             self._config, name = open_section(config, mode)
-            plan = plan_section(self._config, (name,), self._config[name], mode)
+            plan = plan_of(self._config, name, mode)
         except ReaderError as error:
             return self._fail(error)
         for part, outer_steps in _passes(plan, []):

@@ -16,8 +16,6 @@ from feedline.registry.paddleocr import CharacterOps
 from feedline.scripts.cli import main
 from support import ROOT, encoded, picture, read, run_python
 
-VERSION_2 = "Global: {epoch_num: 1}\nTrain:\n  dataset: {name: SimpleDataSet}\n  loader: {shuffle: true}\n"
-
 
 @pytest.fixture(autouse=True)
 def in_the_fixtures(monkeypatch):
@@ -34,14 +32,6 @@ def test_east_and_sast_point_to_what_works(name, mode, end):
     config = stock("det_db", f"{mode.title()}Reader.process_function=ppocr.data.det.{name}{end}")
     with pytest.raises(ConfigError, match=f"no stock EAST or SAST .* What works: .*DBProcess{end}, or a class of your"):
         reader_main(config, mode)
-
-
-def test_the_layout_of_2x_points_to_what_works(tmp_path, capsys):
-    (tmp_path / "v2.yml").write_text(VERSION_2)
-    with pytest.raises(ConfigError, match=r"v2.yml:2: Train: .*PaddleOCR 2.x.* What works: the 1.x layout"):
-        reader_main(tmp_path / "v2.yml", "train")
-    assert main(["check", "-c", str(tmp_path / "v2.yml")]) != 0
-    assert "PaddleOCR 2.x" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
