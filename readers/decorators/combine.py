@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..base import ReaderBase
+from ..base import ReaderBase, blocks_of
 from ..engine.chunk import Chunk, Column, Sample, numbered, recut
 from ..engine.job import Job
-from ..engine.randomness import Epoch
+from ..engine.randomness import Epoch, Indices
 from ..engine.run import Run
 from ..engine.spec import Spec, widest
 from ..errors import ConfigError, require
@@ -19,6 +19,9 @@ from ..files.memory import Memory
 from ..files.record_files import RecordFiles
 from .branches import load_branches, tagged, untagged
 from .on_error import OnError
+
+#: Beside a reader with blocks, one without is taken to have blocks of this many rows.
+_PLAIN_BLOCK = 256
 
 
 class Combiner(ReaderBase):
@@ -116,6 +119,17 @@ class Concat(Combiner):
         lengths = [reader.row_count(epoch) for reader in self.readers]
         return None if None in lengths else sum(length or 0 for length in lengths)
 
+    def block_starts(self) -> Indices | None:
+        blocks = list(map(blocks_of, self.readers))
+        if not self.indexed or self.endless or all(starts is None for starts in blocks):
+            return None
+        parts, first = [], 0
+        for reader, starts in zip(self.readers, blocks, strict=True):
+            count = reader.ticket_count(Epoch())
+            parts.append(first + (np.arange(0, count, _PLAIN_BLOCK) if starts is None else starts))
+            first += count
+        return np.concatenate(parts)
+
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
@@ -186,6 +200,10 @@ class Zip(Combiner):
     def row_count(self, epoch: Epoch) -> int | None:
         lengths = [reader.row_count(epoch) for reader in self.readers if not reader.endless]
         return None if self.lossy or None in lengths else min((length or 0 for length in lengths), default=None)
+
+    def block_starts(self) -> Indices | None:
+        """The largest blocks decide, since they cost most to decode twice."""
+        return min((s for s in map(blocks_of, self.readers) if s is not None), key=len, default=None)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:

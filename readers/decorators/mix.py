@@ -3,18 +3,24 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Chunk, join, numbered
+from ..engine.chunk import Array, Chunk, join, numbered
 from ..engine.job import Job
-from ..engine.randomness import Epoch, permute, scramble, uniforms
+from ..engine.randomness import Epoch, Indices, derive, permute, scramble, uniforms
 from ..engine.run import Run
 from ..errors import DataError, require, require_count
+from .block_order import BlockOrder, block_order, has_blocks, lane_by_lane
 from .branches import load_branches, merged, salted, tagged, untagged
 from .combine import Combiner
 from .quotas import share_out
+
+#: Where draws must come in order, the readers' turns are shuffled within stretches of this length.
+_STRETCH = 1024
 
 
 class Mix(Combiner):
@@ -59,11 +65,19 @@ class Mix(Combiner):
     def row_count(self, epoch: Epoch) -> int | None:
         return None if self.lossy else self.ticket_count(epoch) if self.indexed else self.num_samples
 
+    @cached_property
+    def _block_orders(self) -> dict[int, BlockOrder | None]:
+        """For each reader that decodes blocks. None: a step of its own has reordered them, and that order stays."""
+        return {number: block_order(reader) for number, reader in self._used.items() if has_blocks(reader)}
+
     def _scattered(self, number: int, tickets: Chunk, epoch: Epoch) -> Chunk:
         """An indexed reader is drawn from at random, so that an epoch that uses a part of it uses another each time."""
         reader = self.readers[number]
         if not reader.indexed or reader.endless:
             return tickets
+        if number in self._block_orders:
+            order, key = self._block_orders[number], epoch.key(self.salt, number)
+            return tickets if order is None else tickets.updated({"index": order.indices(tickets.indices, key)})
         return tickets.updated(
             {"index": permute(tickets.indices, reader.ticket_count(epoch), epoch.key(self.salt, number))}
         )
@@ -121,10 +135,33 @@ class Mix(Combiner):
             own = self._scattered(number, salted(own, rounds, self.salt).updated({"index": indices}), job.epoch)
             return job.branch(number).load(self.readers[number], own)
 
-        numbers, draws = share_out(
-            tickets.indices, self.weights, self.ticket_count(job.epoch), job.epoch.key(self.salt)
-        )
+        total, key = self.ticket_count(job.epoch), job.epoch.key(self.salt)
+        if self._block_orders:
+            places = lane_by_lane(tickets.indices, total, getattr(job.epoch, "lanes", 0))
+            numbers, draws = _share_out_in_order(places, self.weights, total, key)
+            job = job.at(replace(job.epoch, lanes=0))
+        else:
+            numbers, draws = share_out(tickets.indices, self.weights, total, key)
         return load_branches(tickets.updated({"index": draws}), numbers, load_draws)
+
+
+def _share_out_in_order(places: Indices, weights: Array, total: int, key: int) -> tuple[Indices, Indices]:
+    """As `share_out`, but each reader's draws rise with the place, so that it needs few blocks at a time."""
+    stretches, draws = np.divmod(places, _STRETCH)
+    for stretch in set(stretches.tolist()):
+        own, first = stretches == stretch, stretch * _STRETCH
+        draws[own] = first + permute(draws[own], min(_STRETCH, total - first), derive(key, stretch))
+    # Each reader in turn takes its share of the places, evenly spread, and the others are numbered anew.
+    used = np.flatnonzero(weights).tolist()
+    numbers, open_rows = np.full(len(places), used[-1]), np.arange(len(places))
+    for number in used[:-1]:
+        share, offset = weights[number] / weights[number:].sum(), (derive(key, "offset", number) % 1000 + 0.5) / 1000
+        before, after = (np.floor((draws[open_rows] + step) * share + offset).astype(np.int64) for step in (0, 1))
+        taken = after > before
+        draws[open_rows] = np.where(taken, before, draws[open_rows] - before)
+        numbers[open_rows[taken]] = number
+        open_rows = open_rows[~taken]
+    return numbers, draws
 
 
 class _Tap:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..engine.chunk import Chunk, join, numbered, recut
 from ..engine.randomness import Epoch, permute, scramble
 from ..engine.run import Run
 from ..errors import require_count
+from .block_order import BlockOrder, block_order
 
 _STREAM_BLOCK = 256
 
@@ -19,12 +21,17 @@ class Shuffle(Reorder):
 
     An indexed source is shuffled as a whole, which needs no buffer. A stream goes through a buffer of
     `buffer_size` raw records, so a record comes at most that many places early. After an endless `repeat`,
-    an indexed source is shuffled in blocks of that size.
+    an indexed source is shuffled in blocks of that size. Parquet and Arrow files are shuffled by row groups, and
+    then by rows within each window of the reader's `window_blocks` groups.
     """
 
     def __init__(self, source: ReaderBase, buffer_size: int = 1024) -> None:
         require_count("buffer_size", buffer_size)
         self.buffer_size = buffer_size
+
+    @cached_property
+    def _block_order(self) -> BlockOrder | None:
+        return block_order(self.source)
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         if self.endless:
@@ -33,6 +40,9 @@ class Shuffle(Reorder):
                 own = blocks == block
                 indices[own] = permute(indices[own], self.buffer_size, epoch.key(self.salt, block))
             return tickets.updated({"index": blocks * self.buffer_size + indices})
+        if self._block_order is not None:
+            indices = self._block_order.indices(tickets.indices, epoch.key(self.salt), getattr(epoch, "lanes", 0))
+            return tickets.updated({"index": indices})
         return tickets.updated({"index": permute(tickets.indices, self.ticket_count(epoch), epoch.key(self.salt))})
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
