@@ -25,13 +25,21 @@ def serving(server):
 class Web(http.server.ThreadingHTTPServer):
     """Serves a folder, with ranges and ETags unless they are switched off."""
 
-    ranges = etags = heads = True
+    ranges = etags = heads = lengths = True
+    request_queue_size = 128
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _WebHandler)
         self.folder = folder
         #: File name -> the statuses to answer with before the file is served.
         self.refusals = {}
+        #: Sent with every file.
+        self.headers = {}
+        #: (method, target) of each request so far.
+        self.requests = []
+        #: Gets each request's handler first, and returns true if it has answered.
+        self.special = lambda request: False
+        self.url = f"http://127.0.0.1:{self.server_port}"
 
     def handle_error(self, *_):
         """Clients hang up, which is no error."""
@@ -41,7 +49,10 @@ class _WebHandler(http.server.BaseHTTPRequestHandler):
     protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
     def do_GET(self):
-        path = self.server.folder / urllib.parse.unquote(self.path.partition("?")[0][1:])
+        self.server.requests.append((self.command, self.path))
+        if self.server.special(self):
+            return None
+        path = self.server.folder / urllib.parse.unquote(urllib.parse.urlsplit(self.path).path[1:])
         if self.command == "HEAD" and not self.server.heads:
             return self.send_error(403)
         if refusal := next(self.server.refusals.get(path.name, iter(())), None):
@@ -56,11 +67,21 @@ class _WebHandler(http.server.BaseHTTPRequestHandler):
             self.send_header("Content-Range", f"bytes {wanted[1]}-{int(wanted[1]) + len(body) - 1}/{len(data)}")
         if self.server.etags:
             self.send_header("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
-        self.send_header("Content-Length", len(body))
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
+        self.send_header(*(("Content-Length", len(body)) if self.server.lengths else ("Connection", "close")))
         self.end_headers()
         self.wfile.write(body if self.command == "GET" else b"")
 
     do_HEAD = do_GET
+
+    def answer(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body if self.command == "GET" else b"")
+        return True
 
     def log_message(self, *_):
         pass
@@ -69,7 +90,7 @@ class _WebHandler(http.server.BaseHTTPRequestHandler):
 class Relay(socketserver.ThreadingTCPServer):
     """Passes connections on to a port. The next `drops` answers that exceed `drop_after` bytes are cut there."""
 
-    daemon_threads = True
+    daemon_threads, request_queue_size = True, 128
     drops, drop_after, delivered = 0, 1000, 0
 
     def __init__(self, port):

@@ -1,6 +1,8 @@
 """Folders of image files."""
 
+import contextlib
 import os
+import re
 import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,10 +12,10 @@ import numpy as np
 
 from ..engine.chunk import Array, Sample
 from ..engine.spec import Field, Spec
-from ..errors import DataError, log, require
+from ..errors import ConfigError, DataError, log, require
 from ..file_reader import FileReader
-from ..storage.locations import PathName, expand, is_url, read_bytes, shown
-from ..storage.textfile import as_utf8
+from ..storage.locations import PathName, WorkingFolder, expand, is_url, read_bytes, read_small, shown
+from ..storage.textfile import as_utf8, quoting_advice
 
 IMAGE_SUFFIXES = (
     ".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",
@@ -35,6 +37,7 @@ _OTHER_IMAGE_SUFFIXES = (
     ".tga",
 )
 _SYSTEM_FOLDERS = {"$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "__pycache__", "lost+found"}
+_SPLIT_NAME = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|eval|dev|test(ing)?)(?![a-z])", re.IGNORECASE)
 
 
 class ImageFolder(FileReader):
@@ -53,6 +56,7 @@ class ImageFolder(FileReader):
         self, path: PathName, classes: PathName | Sequence[str | int] | None = None, labels: bool | None = None
     ) -> None:
         require(not is_url(path), f"{shown(path)}: image_folder reads local folders. For URLs, use label_list.")
+        self.start = WorkingFolder()
         self.root, *others = expand(path)
         require(not others, f"{path} matches several entries, and image_folder reads one folder or one file.")
         if os.path.isdir(self.root):
@@ -73,7 +77,13 @@ class ImageFolder(FileReader):
             self.classes = _class_names(classes) if classes is not None else _classes_in(self.root)
             numbers = {name: number for number, name in enumerate(self.classes)}
             strangers = sorted(set(folders) - numbers.keys())
-            require(not strangers, f"{path}: the folders {strangers} are not among `classes`. Add them there.")
+            if strangers:
+                advice = quoting_advice(classes, strangers[0]) if isinstance(classes, (list, tuple)) else ""
+                raise ConfigError(
+                    f"{path}: the folders {strangers} are not among `classes`.{advice or ' Add them there.'}"
+                )
+            if classes is None:
+                _warn_of_numbering(self.root, self.classes)
             self.labels = np.array([numbers[folder] for folder in folders], np.int64)
         encoded = [os.fsencode(entry) for entry in entries]
         self.names = np.frombuffer(b"".join(encoded), np.uint8)
@@ -99,7 +109,7 @@ class ImageFolder(FileReader):
     def read(self, index: int) -> Sample:
         path = self.origin(index)
         try:
-            image = read_bytes(path)
+            image = read_bytes(self.start.locate(path))
         except FileNotFoundError:
             raise DataError("the file is gone, or it is a broken link.", "missing file") from None
         if self.labels is None:
@@ -151,12 +161,51 @@ def _classes_in(root: str) -> list[str]:
     return sorted(names)
 
 
+def _warn_of_numbering(root: str, classes: list[str]) -> None:
+    """Trained models rely on the sorted order, so it stays."""
+    if all(name.isdecimal() for name in classes) and classes != sorted(classes, key=int):
+        name = next(name for name, other in zip(classes, sorted(classes, key=int), strict=True) if name != other)
+        log.warning(
+            "%s: class folders are sorted as text, so %r gets the number %d. For the numeric order, list them in "
+            "`classes`.",
+            root,
+            name,
+            classes.index(name),
+        )
+    for split, theirs in _other_splits(root):
+        lacking = sorted(theirs - set(classes))
+        if lacking and not theirs.isdisjoint(classes) and lacking[0] < classes[-1]:
+            log.warning(
+                "%s lacks the class %r of %s, so the classes after it get other numbers than there. "
+                "Give both the same `classes`, such as the training folder.",
+                root,
+                lacking[0],
+                split,
+            )
+            return
+
+
+def _other_splits(root: str) -> Iterator[tuple[str, set[str]]]:
+    """Each folder beside `root` that is named like a split, with the names of its subfolders."""
+    parent, own = os.path.split(os.path.abspath(root))
+    with contextlib.suppress(OSError):
+        for split in _visible(parent):
+            if split.name != own and _SPLIT_NAME.search(split.name) and split.is_dir():
+                folders = (entry for entry in _visible(split.path) if entry.is_dir())
+                yield split.path, {_class_name(folder.name) for folder in folders if _has_images(folder.path)}
+
+
+def _has_images(folder: str) -> bool:
+    with os.scandir(folder) as entries:  # Lazily, since a class may have a million.
+        return any(entry.name.lower().endswith(IMAGE_SUFFIXES) or entry.is_dir() for entry in entries)
+
+
 def _class_names(classes: PathName | Sequence[str | int]) -> list[str]:
     if isinstance(classes, (str, os.PathLike)):
         [path, *_] = expand(classes)
         if os.path.isdir(path):
             return _classes_in(path)
-        lines = as_utf8(read_bytes(path), shown(path), advice="Remove them,").decode().split("\n")
+        lines = as_utf8(read_small(path, "a list of classes"), shown(path), advice="Remove them,").decode().split("\n")
         classes = [line.strip() for line in lines if line.strip()]
     names = [_class_name(str(name)) for name in classes]
     require(len(set(names)) == len(names), "classes names a class twice.")

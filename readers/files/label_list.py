@@ -20,7 +20,7 @@ from ..engine.spec import Field, Spec
 from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
 from ..storage.lines import Lines
-from ..storage.locations import PathName, Paths, expand, is_url, read_bytes, shown
+from ..storage.locations import PathName, Paths, WorkingFolder, expand, is_url, read_bytes, read_many, shown
 from .image_folder import IMAGE_SUFFIXES
 
 _CLASS_NUMBER = re.compile(r"\s*[+-]?\d{1,18}\s*")
@@ -56,11 +56,14 @@ class LabelList(FileReader):
         max_line_bytes: int = 16 << 20,
     ) -> None:
         require(delimiter, "delimiter cannot be empty.")
-        require(not quoted or len(delimiter) == 1, "With quoted: true, delimiter must be one character.")
+        require(
+            not quoted or len(delimiter) == 1 or delimiter == r"\t",
+            "With quoted: true, delimiter must be one character.",
+        )
         require_choice("label_type", label_type, ("str", "int"))
         require_count("skip_lines", skip_lines, 0)
         require_count("max_line_bytes", max_line_bytes)
-        self.root = os.path.expanduser(root)
+        self.start, self.root = WorkingFolder(), os.path.expanduser(root)
         self.delimiter = "\t" if delimiter == r"\t" else delimiter  # YAML reads escapes in double quotes only.
         self.label_type, self.with_path, self.strip, self.quoted = label_type, with_path, strip, quoted
         self.lists = [Lines(name, encoding, skip_lines, max_line_bytes) for name in expand(path)]
@@ -117,13 +120,11 @@ class LabelList(FileReader):
         entries, labels, remarks = zip(*map(self._split, map(line_at, indices.tolist())), strict=True)
         if any(remarks) or re.search(r"^[/\\]|:", "\n".join(entries), re.MULTILINE):
             return None
-        folder, progress = os.path.join(self.root, ""), job.runner.progress
-        paths, images = [folder + entry for entry in entries], []
-        for path, origin in zip(paths, self.origin_codes(indices).tolist(), strict=True):
-            progress.reach(origin)  # So that a stalled read is named.
-            images.append(read_bytes(path))
+        folder, origins = self.start.locate(os.path.join(self.root, "")), self.origin_codes(indices).tolist()
+        reach = job.runner.progress.reach  # So that a stalled read is named.
+        images = read_many([folder + entry for entry in entries], lambda number: reach(origins[number]))
         columns: dict[str, Column] = {"image": images, "label": list(map(self._converted, labels))}
-        return {**columns, "path": paths} if self.with_path else columns
+        return {**columns, "path": list(map(self._joined, entries))} if self.with_path else columns
 
     def read_field(self, name: str) -> list[Any] | None:
         """Every sample's `label`, without opening an image. A line that cannot be parsed gives None."""
@@ -169,7 +170,7 @@ class LabelList(FileReader):
         for spelling in _spellings(entry):
             path = self._joined(spelling)
             try:
-                return path, read_bytes(path)
+                return path, read_bytes(self.start.locate(path))
             except (*_NO_FILE, UnicodeEncodeError):
                 continue
             except OSError as error:
@@ -182,9 +183,11 @@ class LabelList(FileReader):
         )
 
     def _advice(self, entry: str) -> str:
+        if re.match(r"""\s*"?\[\s*["']""", entry):
+            return "The entry is a list of several images, and label_list reads one path. Give each its own line."
         stem, suffix = os.path.splitext(entry)
         for other in (entry.lower(), stem + suffix.lower(), stem + suffix.upper()):  # Windows ignores the case.
-            if os.path.isfile(self._joined(other)):
+            if os.path.isfile(self.start.locate(self._joined(other))):
                 return f"There is {other!r}: correct the case."
         return "Set quoted: true." if entry.startswith('"') else "Correct the line or `root`."
 
@@ -202,8 +205,13 @@ def _spellings(entry: str) -> Iterator[str]:
 
 
 def _unquoted(line: str, delimiter: str) -> list[str]:
+    # A quote after spaces opens a field, as in ICDAR's `a.png, "3,50"`. The spaces before other fields stay.
+    gap = "" if delimiter == " " else " *"
+    between = re.escape(delimiter)
+    field = rf'{gap}("[^"]*(?:""[^"]*)*"){gap}(?={between}|$)|[^{between}]+'
+    tidy = re.sub(field, lambda match: match[1] or match[0], line) if ' "' in line or '" ' in line else line
     try:
-        return next(csv.reader([line], delimiter=delimiter, strict=True))
+        return next(csv.reader([tidy], delimiter=delimiter, strict=True))
     except csv.Error as error:
         raise DataError(
             f"cannot undo the quotes in {line[:200]!r} ({error}). Correct the line.", "bad quotes"

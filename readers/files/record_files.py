@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import numpy as np
@@ -19,9 +20,11 @@ from ..storage.scanning import (
     BAD_COMPRESSION,
     BAD_HEADER,
     DAMAGE,
+    REMARK,
     BadCompression,
     Cursor,
     Found,
+    TooLong,
     compression_of,
     cursor_at_start,
 )
@@ -29,6 +32,8 @@ from ..storage.scanning import (
 MAX_RECORD_BYTES = 1 << 28
 ShardBy = Literal["files", "rows"] | None
 _SNIFFED_BYTES = 1024
+#: To get past a larger record in a compressed file would take many seconds.
+_LONGEST_PASSED_OVER = 1 << 30
 
 
 class RecordFiles(FileReader):
@@ -40,6 +45,8 @@ class RecordFiles(FileReader):
     neutral_options = ("path", "max_record_bytes")
     #: The format's name, for messages and the cache.
     kind: str
+    #: Raised when `_scan` comes to find other things in the same file, so that no older index is used.
+    _index_version = ""
 
     # What a format defines
 
@@ -52,6 +59,13 @@ class RecordFiles(FileReader):
 
     def _decode(self, record: bytes) -> Sample:
         raise NotImplementedError
+
+    def _decode_at(self, which: int, offset: int, record: bytes) -> Sample:
+        """`_decode` for a record that may refer to other parts of its file."""
+        return self._decode(record)
+
+    def _remark(self, which: int, offset: int) -> None:
+        """Warn of a place that `_scan` has marked with `REMARK`."""
 
     def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
         return Chunk.tickets(np.arange(len(records))).with_samples(list(map(self._decode, records))).columns
@@ -78,7 +92,7 @@ class RecordFiles(FileReader):
                 f"{len(paths)} files cannot be dealt to {self.num_shards} shards. Use shard_by: rows.",
             )
             paths = paths[self.shard_id :: self.num_shards]
-        self.files = [RangeFile(path) for path in paths]
+        self.files = [RangeFile(path, unpacks=True) for path in paths]
         self.compressions = [self._compression(file) for file in self.files]
         self.compressed = any(self.compressions)
         #: An epoch is `count` records from number `first` on, wrapping round. None: as many as there are.
@@ -100,10 +114,26 @@ class RecordFiles(FileReader):
         return None if self._starts_plainly(start) else compression_of(start)
 
     def _index(self, which: int) -> Indices:
-        return cached_offsets(self.files[which], self.kind.lower(), 2, lambda: (f[:2] for f in self._found(which, 0)))
+        kind = self.kind.lower() + self._index_version
+        table = cached_offsets(self.files[which], kind, 2, lambda: (found[:2] for found in self._found(which, 0)))
+        if not (remarks := table[:, 1] == REMARK).any():
+            return table
+        self._remark(which, int(table[remarks][0, 0]))
+        return table[~remarks]  # type: ignore[no-any-return]
+
+    def _streamed(self, which: int) -> Iterator[Found]:
+        for found in self._found(which, self.max_record_bytes):
+            if found.length == REMARK:
+                self._remark(which, found.offset)
+            else:
+                yield found
+
+    def _cursor(self, which: int, keep: int) -> AbstractContextManager[Cursor]:
+        longest = max(self.max_record_bytes, _LONGEST_PASSED_OVER)
+        return cursor_at_start(self.files[which], self.compressions[which], keep, longest)
 
     def _found(self, which: int, keep: int) -> Iterator[Found]:
-        with cursor_at_start(self.files[which], self.compressions[which], keep) as cursor:
+        with self._cursor(which, keep) as cursor:
             end = 0
             try:
                 scan = self._scan(cursor)
@@ -118,6 +148,13 @@ class RecordFiles(FileReader):
                     end = found.offset + max(found.length, 0)
             except BadCompression:
                 yield Found(end, BAD_COMPRESSION)
+            except TooLong as error:
+                raise DataError(
+                    f"{self.files[which].name}: the record at offset {error.args[0]} of the unpacked data claims "
+                    f"{error.args[1]:,} bytes, and max_record_bytes is {self.max_record_bytes:,}. That is too much "
+                    "to pass over in a compressed file. If it is really so large, raise that.",
+                    "record too large",
+                ) from None
 
     @property
     def indexed(self) -> bool:
@@ -183,7 +220,8 @@ class RecordFiles(FileReader):
     def read(self, index: int) -> Sample:
         offset, length = self.table[index].tolist()
         self._check(length)
-        return self._decode(self.files[self._file_of(index)].read(offset, length))
+        which = int(self._file_of(index))
+        return self._decode_at(which, offset, self.files[which].read(offset, length))
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
         offsets, lengths = self.table.take(indices, axis=0).T
@@ -197,21 +235,20 @@ class RecordFiles(FileReader):
             order *= 2
             while first >= self.counts[order[0]]:
                 first -= int(self.counts[order.pop(0)])
-        records = (
-            (which, number, found)
-            for which in order
-            for number, found in enumerate(self._found(which, self.max_record_bytes))
-        )
+        records = ((which, number, found) for which in order for number, found in enumerate(self._streamed(which)))
         return itertools.islice(records, first, None if self.count is None else first + self.count)
 
     def detach(self, record: Any) -> Any:
         return record
 
+    def _step_record_bytes(self, record: tuple[int, int, Found]) -> int:
+        return record[2].length
+
     def parse(self, record: tuple[int, int, Found]) -> Sample:
         which, number, found = record
         try:
             self._check(found.length)
-            return self._decode(found.data)
+            return self._decode_at(which, found.offset, found.data)
         except DataError as error:
             raise DataError(f"{self._place(which, number, found.offset)}: {error}", error.reason) from None
 

@@ -1,23 +1,27 @@
 """Tar shards in which neighbouring members with one key make a sample: `a/7.jpg` and `a/7.cls`."""
 
 import io
+import itertools
 import re
-import tarfile
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from ..engine.chunk import Sample
-from ..errors import DataError, require
-from ..storage.locations import Paths, expand
-from ..storage.scanning import BAD_HEADER, CUT, DAMAGE, Cursor, Found
+from ..errors import ConfigError, DataError, require, warn_once
+from ..storage.locations import Paths, expand, is_url
+from ..storage.scanning import BAD_HEADER, DAMAGE, REMARK, Cursor, Found
+from ..storage.textfile import as_text
 from .record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
+from .tar_members import BLOCK, ZEROS, HardLinks, Member, members, parse_header
 
 _KEY = "__key__"
-_BLOCK, _ZEROS = tarfile.BLOCKSIZE, bytes(tarfile.BLOCKSIZE)
-_EXTENSIONS = (b"L", b"K", b"x", b"X", b"g")  # Headers whose body describes what follows.
-_LONGEST_EXTENSION = 1 << 20
-_MEMBER_NAME = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
-_NUMBER_RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}")
+_NUMBER_RANGE, _CHOICES = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}"), re.compile(r"\{([^{}]*,[^{}]*)\}")
+_MOST_SHARDS = 10**6
+#: So many of a file's first keys are remembered, to notice one that comes again.
+_WATCHED_KEYS = 1 << 17
+#: So many files' links are kept at a time. For a compressed file that includes their contents.
+_MOST_LINK_TABLES = 2
 
 
 class WebDataset(RecordFiles):
@@ -27,7 +31,7 @@ class WebDataset(RecordFiles):
     `columns` selects and names them, as in `{image: [jpg, png], label: cls}`. The other options are `tfrecord`'s.
     """
 
-    kind = "tar"
+    kind, _index_version = "tar", "2"
 
     def __init__(
         self,
@@ -47,19 +51,27 @@ class WebDataset(RecordFiles):
             sound = isinstance(given, (list, tuple)) and given and all(isinstance(item, str) for item in given)
             require(sound, f"columns.{name} must be an extension or a list of them, not {given!r}.")
         patterns = path if isinstance(path, (list, tuple)) else [path]
-        paths = expand([name for pattern in patterns for name in _numbered(pattern)])
+        try:
+            paths = expand(_names(patterns, choices=False))
+        except ConfigError:  # Only now, since a file's own name may hold `{a,b}` or `::`.
+            if _names(patterns, choices=True) == _names(patterns, choices=False):
+                raise
+            paths = expand(_names(patterns, choices=True))
+        self._links: dict[int, HardLinks] = {}
         super().__init__(paths, num_samples, shuffle_files, shard_by, num_shards, shard_id, max_record_bytes)
 
     def _starts_plainly(self, start: bytes) -> bool:
-        return _header(start[:_BLOCK]) is not None
+        return parse_header(start[:BLOCK]) is not None
 
     def _scan(self, cursor: Cursor) -> Iterator[Found]:
         """Damage spoils the samples on both sides of it, as either may have lost a member."""
         key: str | None = None
         start = end = damage = 0
         parts: list[bytes] = []
-        for member in _members(cursor):
-            if member.damage:
+        for member in _with_remark(members(cursor)):
+            if member.damage == REMARK:
+                yield Found(member.start, REMARK)
+            elif member.damage:
                 start = start if key or damage else member.start
                 key, damage = None, damage or member.damage
             elif member.key is not None:
@@ -73,13 +85,33 @@ class WebDataset(RecordFiles):
         if key or damage:
             yield Found(start, damage or end - start, b"".join(parts))
 
-    def _decode(self, record: bytes) -> Sample:
+    def _remark(self, which: int, offset: int) -> None:
+        file = self.files[which]
+        warn_once(
+            ("members apart", file.path, file.version),
+            f"{file.name}: members with one key lie apart, first at offset {offset}, so they make separate, "
+            "incomplete samples. Pack the members of a sample side by side (tar --sort=name).",
+        )
+
+    def _decode_at(self, which: int, offset: int, record: bytes) -> Sample:
+        return self._decode(record, lambda link: self._links_of(which).content(link, offset))
+
+    def _links_of(self, which: int) -> HardLinks:
+        if (links := self._links.get(which)) is None:
+            links = HardLinks(self.files[which], partial(self._cursor, which), self.max_record_bytes)
+            kept = list(self._links.items())[1 - _MOST_LINK_TABLES :] if self.compressed else self._links.items()
+            self._links = dict([*kept, (which, links)])
+        return links
+
+    def _decode(self, record: bytes, linked: Callable[[Member], bytes] | None = None) -> Sample:
         sample: Sample = {}
-        for member in _members(Cursor(io.BytesIO(record + _ZEROS), len(record) + _BLOCK, len(record))):
+        for member in members(Cursor(io.BytesIO(record + ZEROS), len(record) + BLOCK, len(record))):
             if member.damage or (member.key and sample.setdefault(_KEY, member.key) != member.key):
                 raise DataError(f"{DAMAGE[BAD_HEADER]}. The file has changed: build the reader anew.", "changed file")
             if member.key is None:
                 continue
+            if member.link and linked:
+                member = member._replace(body=(content := linked(member)), size=len(content))
             if member.size is None or member.extension in sample:
                 problem = "is a link or a sparse file" if member.size is None else "occurs twice"
                 raise DataError(
@@ -94,13 +126,36 @@ class WebDataset(RecordFiles):
         return {name: _first_of(extensions, sample) for name, extensions in self.columns.items()}
 
 
+def _with_remark(found: Iterator[Member]) -> Iterator[Member]:
+    """Marks the first key that comes again with another extension. With the same one, it is just another sample."""
+    seen: dict[str, list[str]] = {}
+    key, extensions = None, []
+    for member in found:
+        if member.key is not None:
+            if member.key != key:
+                key, extensions = member.key, []
+                if key in seen and member.extension not in seen[key]:
+                    yield from (Member(member.start, damage=REMARK), member)
+                    yield from found
+                    return
+                if len(seen) < _WATCHED_KEYS:
+                    seen.setdefault(key, extensions)
+            extensions.append(member.extension)
+        yield member
+
+
 def _first_of(extensions: Sequence[str], sample: Sample) -> Any:
     for extension in map(str.lower, extensions):
         if extension in sample:
             return _value(extension, sample[extension])
+    advice = "Correct `columns`, or pack the members of a sample side by side (tar --sort=name)."
+    if any(name.endswith(f".{extension.lower()}") for name in sample for extension in extensions):
+        advice = (
+            "A key ends at the first dot of a file's name, and all the rest is its extension. "
+            "Take the other dots out of the names, or give the whole extension in `columns`."
+        )
     raise DataError(
-        f"the sample {sample[_KEY]!r} has no {' or '.join(extensions)}, only {list(sample)[1:]}. Correct `columns`, "
-        "or pack the members of a sample side by side (tar --sort=name).",
+        f"the sample {sample[_KEY]!r} has no {' or '.join(extensions)}, only {list(sample)[1:9]}. {advice}",
         "missing member",
     )
 
@@ -108,87 +163,42 @@ def _first_of(extensions: Sequence[str], sample: Sample) -> Any:
 def _value(extension: str, data: bytes) -> Any:
     kind = extension.rpartition(".")[2]
     try:
-        return int(data) if kind == "cls" else data.decode() if kind == "txt" else data
+        return int(as_text(data)) if kind == "cls" else as_text(data) if kind == "txt" else data
     except ValueError:
         wanted = "a whole number" if kind == "cls" else "UTF-8"
         raise DataError(f"the member .{extension} must be {wanted}, not {data[:40]!r}.", "bad label") from None
 
 
-def _numbered(pattern: Any) -> Iterator[Any]:
-    if not isinstance(pattern, str) or not (match := _NUMBER_RANGE.search(pattern)):
+def _names(patterns: Sequence[Any], choices: bool) -> list[Any]:
+    names = (name for pattern in patterns for part in _split(pattern, choices) for name in _braced(part, choices))
+    found = list(itertools.islice(names, _MOST_SHARDS + 1))
+    require(len(found) <= _MOST_SHARDS, "The braces in path must name under a million shards.")
+    return found
+
+
+def _split(pattern: Any, local_too: bool) -> list[Any]:
+    """Between URLs of different protocols, `::` is fsspec's chain and separates nothing."""
+    if not isinstance(pattern, str):
+        return [pattern]
+    parts = pattern.split("::")
+    if not is_url(pattern):
+        return parts if local_too else [pattern]
+    return parts if all(part.startswith(pattern.partition(":")[0] + "://") for part in parts) else [pattern]
+
+
+def _braced(pattern: Any, choices: bool) -> Iterator[Any]:
+    numbers = isinstance(pattern, str) and _NUMBER_RANGE.search(pattern)
+    listed = choices and isinstance(pattern, str) and _CHOICES.search(pattern)
+    items: Iterable[str]
+    if listed and not (numbers and numbers.start() < listed.start()):
+        match, items = listed, listed[1].split(",")
+    elif numbers:
+        match, (first, last) = numbers, numbers.groups()
+        sound = 0 <= int(last) - int(first) < _MOST_SHARDS
+        require(sound, f"{match[0]} must count upwards, through under a million shards.")
+        items = (str(number).zfill(len(first)) for number in range(int(first), int(last) + 1))
+    else:
         yield pattern
         return
-    first, last = match.groups()
-    require(0 <= int(last) - int(first) < 10**6, f"{match[0]} must count upwards, through under a million shards.")
-    for number in range(int(first), int(last) + 1):
-        yield from _numbered(pattern[: match.start()] + str(number).zfill(len(first)) + pattern[match.end() :])
-
-
-class _Member(NamedTuple):
-    start: int
-    end: int = 0
-    damage: int = 0
-    #: None for folders, hidden files and files without an extension.
-    key: str | None = None
-    extension: str = ""
-    #: None where the body is not the file's content.
-    size: int | None = None
-    head: bytes = b""
-    body: bytes = b""
-
-
-def _header(block: bytes) -> tarfile.TarInfo | None:
-    try:
-        header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
-    except tarfile.HeaderError:
-        return None
-    return header if 0 <= header.size < (_LONGEST_EXTENSION if header.type in _EXTENSIONS else 1 << 62) else None
-
-
-def _members(cursor: Cursor) -> Iterator[_Member]:
-    """Header by header, because iterating a TarFile ends silently at a damaged one."""
-    ended, head, overrides = False, b"", dict[bytes, bytes]()
-    while block := cursor.read(_BLOCK):
-        start = cursor.offset - len(block) - len(head)
-        if ended := not head and block == _ZEROS[: len(block)] and (ended or len(block) == _BLOCK):
-            continue  # Another archive may follow.
-        if (header := _header(block)) is None:
-            yield _Member(start, damage=BAD_HEADER if len(block) == _BLOCK or not start else CUT)
-            ended, head, overrides = True, b"", {}
-            continue
-        if header.type in _EXTENSIONS and len(head) < _LONGEST_EXTENSION:
-            text = cursor.read(header.size + -header.size % _BLOCK)
-            head += block + text
-            if header.type != b"g":
-                overrides.update(_overrides(header.type, text[: header.size]))
-            continue
-        size = int(given) if (given := overrides.get(b"size", b"")[:18]).isdigit() else header.size
-        size = 0 if header.isdir() or header.islnk() or header.issym() else size
-        if (body := cursor.body(size + -size % _BLOCK)) is None:
-            yield _Member(start, damage=CUT)
-            return
-        name = overrides[b"path"].decode(errors="surrogateescape") if b"path" in overrides else header.name
-        match = None if header.isdir() else _MEMBER_NAME.fullmatch(name)
-        key, extension = (match[1], match[2].lower()) if match else (None, "")
-        plain = header.isreg() and not header.issparse() and not any(b"sparse" in word for word in overrides)
-        damage = BAD_HEADER if b"" in overrides else 0
-        yield _Member(start, cursor.offset, damage, key, extension, size if plain else None, head + block, body)
-        head, overrides = b"", {}
-    if not ended:
-        yield _Member(cursor.offset, damage=CUT)
-
-
-def _overrides(kind: bytes, text: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """A long name, or pax's lines of `LENGTH KEY=VALUE`. An empty key stands for a malformed line."""
-    if kind in b"LK":
-        yield b"path" if kind == b"L" else b"linkpath", text.rstrip(b"\0")
-        return
-    at = 0
-    while at < len(text):
-        match = re.match(rb"(\d{1,7}) ([^=]+)=", text[at : at + 1024])
-        end = at + int(match[1]) if match else 0
-        if not match or end <= at + match.end() or text[end - 1 : end] != b"\n":
-            yield b"", b""
-            return
-        yield match[2], text[at + match.end() : end - 1]
-        at = end
+    for item in items:
+        yield from _braced(pattern[: match.start()] + item + pattern[match.end() :], choices)

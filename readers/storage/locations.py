@@ -1,13 +1,13 @@
 """Finding and opening users' files, by path or by URL. File readers open their input through here."""
 
 import contextlib
-import glob
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from ..errors import ConfigError, require
 from . import remote
+from .patterns import local_matches
 from .urls import is_url as is_url
 from .urls import shown as shown
 
@@ -44,13 +44,12 @@ def expand(paths: Paths) -> list[str]:
     require(names, "path is an empty list. Name at least one file.")
     found = []
     for name in map(os.path.expanduser, names):
-        if is_url(name):
-            matches = remote.expand(name)
-        else:
-            matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
+        matches = remote.expand(name) if is_url(name) else local_matches(name)
         if not matches:
             relative = not (is_url(name) or os.path.isabs(name))
             hint = f" Relative paths start at the working directory, {os.getcwd()}." if relative else ""
+            if "{" in name or ("::" in name and not is_url(name)):
+                hint += " To name several files, give a list or a pattern with *."
             raise ConfigError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
         found.extend(matches)
     return found
@@ -59,14 +58,6 @@ def expand(paths: Paths) -> list[str]:
 def open_binary(path: str) -> BinaryIO:
     """A seekable file."""
     return remote.open_binary(path) if is_url(path) else open(path, "rb")
-
-
-def read_range(path: str, start: int, length: int, version: str) -> bytes:
-    """Up to `length` bytes from `start`. A remote file must still be the `version` that `size_and_version` gave."""
-    if is_url(path):
-        return remote.read_range(path, start, length, version)
-    with open(path, "rb", buffering=0) as file:
-        return os.pread(file.fileno(), length, start)
 
 
 def read_bytes(path: str) -> bytes:
@@ -115,4 +106,5 @@ def size_and_version(path: str) -> tuple[int, str]:
     if is_url(path):
         return remote.size_and_version(path)
     status = os.stat(path)
-    return status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}"
+    # `cp -p` and rsync set the modification time, but nothing can set the time of the last change.
+    return status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}-{status.st_ctime_ns}"

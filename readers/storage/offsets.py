@@ -11,18 +11,29 @@ import os
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from ..engine.randomness import Indices
-from ..errors import log
-from .ranges import RangeFile
+from ..errors import warn_once
 
 _MAGIC = b"feedline offsets 1\n"
 _TABLE_START = len(_MAGIC) + hashlib.sha256().digest_size
 
 
-def cached_offsets(file: RangeFile, kind: str, width: int, scan: Callable[[], Iterable[Iterable[int]]]) -> Indices:
+class Versioned(Protocol):
+    """What the cache needs of a `RangeFile`."""
+
+    name: str
+    remote: bool
+    version: str
+
+    @property
+    def path(self) -> str: ...
+
+
+def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], Iterable[Iterable[int]]]) -> Indices:
     """A table with a row of `width` numbers for each record. `scan` runs only if the file is new or has changed."""
     place = hashlib.sha256(os.fsencode(file.path if file.remote else os.path.realpath(file.path))).hexdigest()[:32]
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -39,13 +50,16 @@ def cached_offsets(file: RangeFile, kind: str, width: int, scan: Callable[[], It
         partial.write_bytes(_head(file, table) + table)
         os.replace(partial, entry)
     except OSError as error:
-        log.warning("The index of %s cannot be kept (%s). Point XDG_CACHE_HOME at a writable folder.", file.name, error)
+        warn_once(
+            ("offsets", entry.parent),
+            f"The index of {file.name} cannot be kept ({error}). Point XDG_CACHE_HOME at a writable folder.",
+        )
         with contextlib.suppress(OSError):
             partial.unlink()
     return rows
 
 
-def _head(file: RangeFile, table: bytes) -> bytes:
+def _head(file: Versioned, table: bytes) -> bytes:
     digest = hashlib.sha256(file.version.encode())
     digest.update(table)
     return _MAGIC + digest.digest()

@@ -1,37 +1,51 @@
 """A large file whose records are read by offset, from any process or thread."""
 
+import io
 import mmap
 import os
-import platform
 import weakref
 import zlib
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ..engine.randomness import Indices
-from ..errors import DataError, require
-from .locations import is_url, read_range, shown, size_and_version
+from ..errors import require
+from . import remote
+from .changes import Original, changed
+from .locations import WorkingFolder, is_url, shown, size_and_version
 
 #: Files beyond this many are opened for each read, so that a thousand shards do not use up the descriptors.
 _MOST_OPEN = 48
 #: Many small ranges are copied from a memory map, which takes a quarter of the time of a system call for each.
 _FEWEST_MAPPED, _LARGEST_MAPPED = 8, 1 << 14
 _LARGEST_GAP = 1 << 16
+_BUFFER_BYTES = 1 << 15
 
 
 class RangeFile:
-    def __init__(self, path: str) -> None:
-        self.path, self.name, self.remote = path, shown(path), is_url(path)
+    """One version of a file: once that has changed, reading raises.
+
+    With `unpacks`, the caller recognises compressed content, so a server may send the file compressed.
+    """
+
+    def __init__(self, path: str, name: str | None = None, unpacks: bool = False) -> None:
+        self.name, self.remote = name or shown(path), is_url(path)
+        self._start, self._given = WorkingFolder(), path
         require(
             self.remote or os.path.isfile(path),
             f"{path} is not a regular file. Name the files, as in {os.path.join(path, '*')}.",
         )
-        self.size, self.version = size_and_version(path)
+        self.size, self.version = remote.size_and_version(path, unpacks) if self.remote else size_and_version(path)
         self._handle: _Handle | None = None
-        self._host, self._status = platform.node(), None if self.remote else os.stat(path)
+        self.original = None if self.remote else Original(self, path)
+
+    @property
+    def path(self) -> str:
+        """It stays valid after `chdir`."""
+        return self._start.locate(self._given)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_handle": None}
@@ -39,27 +53,45 @@ class RangeFile:
     def close(self) -> None:
         self._handle = None
 
+    def open(self) -> BinaryIO:
+        """A seekable file with a position of its own."""
+        if self.original is None:
+            return remote.open_version(self.path, self.version)
+        return io.BufferedReader(_CheckedFile(self.original), _BUFFER_BYTES)
+
     def read(self, start: int, length: int) -> bytes:
         """Exactly these bytes."""
-        handle = None if self.remote else self._opened()
-        data = (
-            os.pread(handle.descriptor, length, start) if handle else read_range(self.path, start, length, self.version)
-        )
+        if self.original is None:
+            return self._read(None, start, length)
+        handle = self._opened()
+        data = self._read(handle, start, length)
+        self.original.check(handle.descriptor)
+        return data
+
+    def _read(self, handle: "_Handle | None", start: int, length: int) -> bytes:
+        if handle:
+            data = os.pread(handle.descriptor, length, start)
+        else:
+            data = remote.read_range(self.path, start, length, self.version)
         if len(data) == length:
             return data
         if not data:
-            raise self._changed()
-        return data + self.read(start + len(data), length - len(data))
+            raise changed(self.name)
+        return data + self._read(handle, start + len(data), length - len(data))
 
     def gather(self, starts: Indices, lengths: Indices) -> list[bytes]:
-        if self.remote:
+        if self.original is None:
             return self._gather_merged(starts, lengths)
+        handle, view = self._opened(), None
         if len(starts) >= _FEWEST_MAPPED and lengths.max() <= _LARGEST_MAPPED:
-            handle = self._opened()
-            # Touching a page that the file has lost would kill the process, where `read` raises an error.
-            if os.fstat(handle.descriptor).st_size == self.size and (view := handle.view) is not None:
-                return [view[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
-        return list(map(self.read, starts.tolist(), lengths.tolist()))
+            self.original.check(handle.descriptor)  # Touching a page that the file has lost would kill the process.
+            view = handle.view
+        if view is None:
+            parts = [self._read(handle, *span) for span in zip(starts.tolist(), lengths.tolist(), strict=True)]
+        else:
+            parts = [view[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
+        self.original.check(handle.descriptor)
+        return parts
 
     def _gather_merged(self, starts: Indices, lengths: Indices) -> list[bytes]:
         """One request for each run of neighbours."""
@@ -74,23 +106,10 @@ class RangeFile:
     def _opened(self) -> "_Handle":
         if (handle := self._handle) is None:
             handle = _Handle(self.path)
-            self.check_unchanged(os.fstat(handle.descriptor))
             if len(_kept) < _MOST_OPEN:
                 _kept.add(handle)
                 self._handle = handle
         return handle
-
-    def check_unchanged(self, now: os.stat_result) -> None:
-        """`touch` changes a file's time, some mounts its inode, and another host may have a copy. All are fine."""
-        old = self._status
-        replaced = old and now.st_ino != old.st_ino and now.st_mtime_ns != old.st_mtime_ns
-        if now.st_size != self.size or (replaced and platform.node() == self._host):
-            raise self._changed()
-
-    def _changed(self) -> DataError:
-        return DataError(
-            f"{self.name} was replaced or has changed size since the reader was built. Build it anew.", "changed file"
-        )
 
 
 def gather_from(files: Sequence[RangeFile], which: Indices, starts: Indices, lengths: Indices) -> list[bytes]:
@@ -112,6 +131,22 @@ def sampled_digest(files: Sequence[RangeFile]) -> str:
             digest = zlib.crc32(file.read(0, length) + file.read(file.size - length, length), digest)
             file.close()
     return f"{digest:08x}"
+
+
+class _CheckedFile(io.FileIO):
+    def __init__(self, original: Original) -> None:
+        super().__init__(original.path)
+        self._original = original
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer)
+        self._original.check(self.fileno())
+        return count
+
+    def readall(self) -> bytes:
+        data = super().readall()
+        self._original.check(self.fileno())
+        return data
 
 
 class _Handle:

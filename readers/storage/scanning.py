@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, NamedTuple
 
-from .locations import open_binary
 from .ranges import RangeFile
 
 #: In place of a record's length: why it cannot be read. Cached indexes hold these numbers.
 CUT, BAD_HEADER, BAD_COMPRESSION = -1, -2, -3
+#: In place of a length, too: this is no record, but a place that the format has a warning about.
+REMARK = -4
 DAMAGE = {
     CUT: "the file ends too early: it is cut short",
     BAD_HEADER: "a header fails its checksum, so the bytes up to the next sound record are lost",
     BAD_COMPRESSION: "the compressed data is damaged or cut short, so the rest of the file is lost",
 }
-_BLOCK = 1 << 20
+_BLOCK, _TRIAL_BYTES = 1 << 20, 16 << 20
 
 
 class Found(NamedTuple):
@@ -34,11 +35,18 @@ class BadCompression(Exception):
     pass
 
 
-class Cursor:
-    """Reads forwards. It keeps records of up to `keep` bytes and passes over the others."""
+class TooLong(Exception):
+    """Its arguments are the offset of a record, and the length that it claims."""
 
-    def __init__(self, file: BinaryIO, size: int | None, keep: int) -> None:
-        self.file, self.size, self.keep = file, size, keep
+
+class Cursor:
+    """Reads forwards. It keeps records of up to `keep` bytes and passes over the others.
+
+    Passing over a record in a compressed file means unpacking it, so one above `longest` is refused early.
+    """
+
+    def __init__(self, file: BinaryIO, size: int | None, keep: int, longest: int | None = None) -> None:
+        self.file, self.size, self.keep, self.longest = file, size, keep, longest
         self.offset = 0
         self._ahead = b""
 
@@ -62,6 +70,11 @@ class Cursor:
     def body(self, count: int, held: int = 0) -> bytes | None:
         """The next `count` bytes of a record that has `held` already. None: the file ends first."""
         end, kept, blocks = self.offset + count, held + count <= self.keep, []
+        start = self.offset
+        if self.longest is not None and held + count > self.longest:
+            if self.body(min(count, _TRIAL_BYTES)) is None:  # A wrong length near the end is just a cut.
+                return None
+            raise TooLong(start - held, held + count)
         if self.size is not None and end > self.size:
             return None
         if self.size is not None and not kept:
@@ -88,14 +101,16 @@ def compression_of(start: bytes) -> str | None:
 
 
 @contextmanager
-def cursor_at_start(file: RangeFile, compression: str | None, keep: int) -> Iterator[Cursor]:
-    with open_binary(file.path) as raw:
+def cursor_at_start(
+    file: RangeFile, compression: str | None, keep: int, longest: int | None = None
+) -> Iterator[Cursor]:
+    with file.open() as raw:
         if compression is None:
             yield Cursor(raw, file.size, keep)
         else:
             openers: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open, "zlib": _open_zlib}
             with openers[compression](raw) as inflated:
-                yield Cursor(inflated, None, keep)
+                yield Cursor(inflated, None, keep, longest)
 
 
 def _open_zlib(file: Any) -> Any:

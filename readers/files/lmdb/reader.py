@@ -11,11 +11,12 @@ from typing import Any
 
 from ...engine.chunk import Sample
 from ...engine.spec import Field, Spec
-from ...errors import ConfigError, DataError, require
+from ...errors import ConfigError, DataError, log, require
 from ...file_reader import FileReader
 from ...host.imports import optional
 from ...storage.locations import PathName, Paths, expand, is_url, shown
 from ...storage.ranges import RangeFile
+from ...storage.textfile import as_text
 from ..writer import BUFFER_BYTES, ROW_OVERHEAD, Writer, local_path
 from .pages import check_pages
 
@@ -36,8 +37,8 @@ class LMDB(FileReader):
 
     def __init__(self, path: Paths, interleave: bool = False) -> None:
         self.databases: list[_Database] = []
-        names = [name for name in expand(path) if os.path.basename(name) != "lock.mdb"]
-        require(names, f"path names only a lock file. Name its folder, which holds {_DATA_FILE}.")
+        names = [name for name in expand(path) if not _is_lock(name)]
+        require(names, f"path names only a lock file. Name the database, or the folder that holds {_DATA_FILE}.")
         for name in names:
             require(not is_url(name), f"{shown(name)}: LMDB maps its file into memory. Copy it to a local folder.")
             files = list(_data_files(name, set()))
@@ -82,7 +83,7 @@ class LMDB(FileReader):
                 "missing key",
             )
         try:
-            return {"image": image, "label": label.decode()}
+            return {"image": image, "label": as_text(label)}
         except UnicodeDecodeError:
             raise DataError(f"the label {label!r:.60} is not UTF-8. Store it as UTF-8.", "bad label") from None
 
@@ -132,6 +133,12 @@ class LMDBWriter(Writer):
         self._environment.close()
 
 
+def _is_lock(path: str) -> bool:
+    """A database that is one file, and no folder, has its lock beside it."""
+    beside_its_database = path.endswith("-lock") and os.path.isfile(path.removesuffix("-lock"))
+    return beside_its_database or os.path.basename(path) == "lock.mdb"
+
+
 def _data_files(path: str, above: set[str]) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
@@ -146,9 +153,11 @@ def _data_files(path: str, above: set[str]) -> Iterator[str]:
 class _Database:
     def __init__(self, file: str) -> None:
         self.file, self.real_path = file, os.path.realpath(file)
-        self.data = RangeFile(file)
-        self.checked = check_pages(self.data)
-        self.data.close()
+        data = RangeFile(self.real_path, file)
+        self.checked = check_pages(data)
+        data.close()
+        assert data.original is not None
+        self.original = data.original
         self.handle: _Handle | None = None
         [count] = self.get(_COUNT_KEY)
         assert self.handle is not None
@@ -162,6 +171,15 @@ class _Database:
         self.count: int = int(count)
         numbers = range(1, self.count + 1, 1 + self.count // 8)
         self.some_labels: list[bytes | None] = self.get(*(_LABEL_KEY % n for n in numbers))
+        for number in (0, self.count + 1):
+            if self.get(_IMAGE_KEY % number) != [None]:
+                log.warning(
+                    "%s holds %s, which is never read: records are numbered from 1 to num-samples, which is %d. "
+                    "Correct num-samples, or write the database again.",
+                    file,
+                    (_IMAGE_KEY % number).decode(),
+                    self.count,
+                )
         self.handle = None  # Nothing stays open for a fork to inherit.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -169,9 +187,8 @@ class _Database:
 
     def get(self, *keys: bytes) -> list[bytes | None]:
         # Touching a mapped page that a file has lost would kill the process, so look at the file first.
-        status = os.stat(self.real_path)
-        self.data.check_unchanged(status)
-        version = os.getpid(), status.st_ino, status.st_size, status.st_mtime_ns
+        status = self.original.check()
+        version = os.getpid(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         handle = self.handle
         try:
             if handle is None or handle.version != version:
@@ -180,11 +197,13 @@ class _Database:
                     if handle.version != version:
                         handle.open(self.real_path, version, None if self.checked else status.st_size)
             with handle.environment.begin() as transaction:
-                return [transaction.get(key) for key in keys]
+                values = [transaction.get(key) for key in keys]
         except _library().Error as error:
             if "already open" in str(error):
                 raise ConfigError(f"{self.file} is open elsewhere in this process. LMDB needs that closed.") from None
             raise DataError(f"{self.file}: a damaged database, or none ({error}). Copy it again.", "damaged") from None
+        self.original.check()
+        return values
 
 
 class _Handle:

@@ -7,7 +7,6 @@ from typing import Any, BinaryIO, NamedTuple
 
 from ...engine.spec import Field
 from ...errors import DataError
-from ...storage.locations import open_binary
 from ...storage.ranges import RangeFile
 from .rows import TYPES, RowCodec, check_schema, is_blob
 
@@ -27,7 +26,7 @@ class _Group(NamedTuple):
 
 class MindRecordFile:
     def __init__(self, path: str) -> None:
-        self.file = RangeFile(path)
+        self.path, self.file = path, RangeFile(path)
         try:
             self._parse(json.loads(self._header_text()))
         except DataError:
@@ -48,6 +47,9 @@ class MindRecordFile:
                     f"{first} reach {end}. Copy it again."
                 )
             first += group.rows
+        if self.file.original:
+            ends = self._groups[:1] + self._groups[1:][-1:]
+            self.file.original.also_compare(span.start for group in ends for span in (group.raw, group.blob))
 
     def _header_text(self) -> str:
         size = self.file.size
@@ -76,7 +78,7 @@ class MindRecordFile:
 
     def scan(self) -> Iterator[tuple[int, int, int, int]]:
         """The offset and length of each row's raw part, and those of its blob part."""
-        with open_binary(self.file.path) as file:
+        with self.file.open() as file:
             for rows, raw, blob in self._groups:
                 for one, other in zip(_walk(file, raw, rows), _walk(file, blob, rows), strict=True):
                     yield *one, *other

@@ -96,12 +96,12 @@ def _whole_sets(paths: list[str]) -> Iterator[MindRecordFile]:
             given = MindRecordFile(path)
             for number in range(len(given.addresses)):
                 shard = given if number == given.number else _sibling(given, number)
-                seen.add(shard.file.path)
+                seen.add(shard.path)
                 yield shard
 
 
 def _sibling(given: MindRecordFile, number: int) -> MindRecordFile:
-    folder, slash, own = given.file.path.rpartition("/")
+    folder, slash, own = given.path.rpartition("/")
     name, digits = given.addresses[number], len(str(len(given.addresses) - 1))
     before, numbered, after = own.rpartition(f"{given.number:0{digits}}")
     if numbered and own != given.addresses[given.number]:  # The set was renamed, and kept its numbers.

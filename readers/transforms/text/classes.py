@@ -8,6 +8,7 @@ from ...base import ReaderBase
 from ...engine.chunk import Sample
 from ...engine.spec import Field, Spec
 from ...errors import DataError, require, suggest
+from ...storage.textfile import as_text, quoting_advice
 from ...transform import Transform
 
 
@@ -18,16 +19,18 @@ class EncodeClass(Transform):
 
     def __init__(self, source: ReaderBase, classes: Sequence[str | int], field: str = "label") -> None:
         self.numbers = {str(name): number for number, name in enumerate(classes)}
-        require(0 < len(classes) == len(self.numbers), f"classes must name each class once, not {classes}.")
-        self.field, self.needs = field, (field,)
+        hint = " YAML reads yes, no, on and off as booleans: put them in quotes." * (bool in map(type, classes))
+        require(0 < len(classes) == len(self.numbers), f"classes must name each class once, not {classes}.{hint}")
+        self.classes, self.field, self.needs = classes, field, (field,)
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, self.field: Field(np.int64)}
 
     def apply(self, sample: Sample) -> Sample:
         label = sample[self.field]
-        name = label.decode() if isinstance(label, bytes) else str(label)
+        name = as_text(label) if isinstance(label, bytes) else str(label)
         if name not in self.numbers:
-            raise DataError(f"the label {name!r} is no known class. {suggest(name, self.numbers)}", "unknown class")
+            advice = quoting_advice(self.classes, name) or f" {suggest(name, self.numbers)}"
+            raise DataError(f"the label {name!r} is no known class.{advice}", "unknown class")
         sample[self.field] = self.numbers[name]
         return sample

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from ...errors import ConfigError, DataError, log, require, require_choice
-from ...storage.locations import PathName, expand, read_bytes, shown
+from ...storage.locations import PathName, expand, read_small, shown
 from ...storage.textfile import as_utf8
 
 ALPHABETS = {
@@ -18,6 +18,8 @@ ALPHABETS = {
 }
 UNICODE_FORMS: tuple[Literal["NFC", "NFD", "NFKC"], ...] = ("NFC", "NFD", "NFKC")
 _MOST_WARNINGS = 10
+#: Chinese and Japanese text has it, so their dictionaries do.
+_IDEOGRAPHIC_SPACE = "\u3000"
 
 
 class TextCodec:
@@ -80,7 +82,7 @@ def read_dictionary(path: PathName, encoding: str = "utf-8") -> str:
     name = shown(found)
     require(not others, f"{shown(path)} matches several files, and a dictionary is one.")
     try:
-        data = read_bytes(found)
+        data = read_small(found, "a dictionary")
     except (IsADirectoryError, PermissionError) as error:
         raise ConfigError(f"{name}: cannot read the dictionary ({error.strerror}).") from None
     lines = as_utf8(data, name, encoding).decode().rstrip("\n").split("\n")
@@ -91,6 +93,10 @@ def read_dictionary(path: PathName, encoding: str = "utf-8") -> str:
     if len(oddities) > _MOST_WARNINGS:
         log.warning("%s: %d more oddities follow.", name, len(oddities) - _MOST_WARNINGS)
     return "".join(lines)
+
+
+def _is_invisible(character: str) -> bool:
+    return character.isspace() or unicodedata.category(character) in ("Cc", "Cf") or character == "\ufffd"
 
 
 def _oddities(lines: list[str]) -> Iterator[tuple[int, str]]:
@@ -104,6 +110,6 @@ def _oddities(lines: list[str]) -> Iterator[tuple[int, str]]:
             yield number, f"{line[:20]!r} is {len(line)} characters ({codes}), and each gets an id"
         elif line in seen:
             yield number, f"{line!r} repeats line {seen[line]}; the later id is used"
-        elif line.isspace() or unicodedata.category(line) in ("Cc", "Cf") or line == "\ufffd":
+        elif _is_invisible(line) and line != _IDEOGRAPHIC_SPACE:
             yield number, f"the line holds only {line!r} (U+{ord(line):04X}), which gets an id like any character"
         seen.update(dict.fromkeys(line, number))

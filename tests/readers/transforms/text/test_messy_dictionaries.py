@@ -45,7 +45,7 @@ def test_a_dictionary_saved_another_way_gives_the_same_ids(encoder, content, cap
     ("content", "characters", "warning"),
     [
         ("a\n \nb\n", "a b", "dict.txt:2: the line holds only ' ' (U+0020)"),
-        ("a\n\u3000\n", "a\u3000", "dict.txt:2: the line holds only '\\u3000'"),
+        ("a\n\u2003\n", "a\u2003", "dict.txt:2: the line holds only '\\u2003'"),
         ("a\n\u2028\nb", "a\u2028b", "dict.txt:2: the line holds only '\\u2028'"),
         ("a\nb\na\n", "aba", "dict.txt:3: 'a' repeats line 1; the later id is used"),
         ("a\n\nb\n", "ab", "dict.txt:2: the line is empty and gets no id"),

@@ -1,0 +1,126 @@
+"""Single requests over HTTP."""
+
+import contextlib
+import re
+import urllib.parse
+import urllib.request
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from .store import UNKNOWN_SIZE, ChangedError, Status, Store
+
+_CONNECT_SECONDS, _SILENCE_SECONDS = 15, 30
+#: Other values, such as `utf-8`, are common mistakes of uploaders, and change no byte.
+_COMPRESSIONS = re.compile(r"gzip|deflate|\bbr\b|zstd|compress")
+#: What may not stand in a URL's path or query as it is.
+_UNQUOTED = re.compile(r"[^A-Za-z0-9%/:?@!$&'()*+,;=\[\]~._-]|%(?![0-9A-Fa-f]{2})")
+
+
+def session_options(given: dict[str, Any]) -> dict[str, Any]:
+    """aiohttp's settings, under the user's own. `trust_env` slows each request, so it is set only for a proxy."""
+    proxies = urllib.request.getproxies_environment()
+    return {"trust_env": "http" in proxies or "https" in proxies, "requote_redirect_url": False, **given}
+
+
+class HttpStore(Store):
+    """Uses fsspec's session and options, but not its reading, which takes an outage for a missing file and a whole
+    file for the range that it asked for.
+    """
+
+    def _wait(self, function: Any, *args: Any) -> Any:
+        from fsspec.asyn import sync
+
+        return sync(self.system.loop, function, *args)
+
+    @contextlib.contextmanager
+    def _response(self, method: str, headers: dict[str, str]) -> Iterator[Any]:
+        import aiohttp
+
+        options = {"allow_redirects": True, **self.system.kwargs, "auto_decompress": False}
+        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity", **headers}
+        if "timeout" not in self.system.client_kwargs:
+            limits = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS)
+            options.setdefault("timeout", limits)
+        url = self._as_written()
+
+        async def request() -> Any:
+            session = await self.system.set_session()
+            try:
+                response = await session.request(method, url, **options)
+                if response.ok or not _UNQUOTED.search(response.url.raw_path_qs):
+                    return response
+                response.release()
+            except aiohttp.ClientResponseError as error:
+                if not _UNQUOTED.search(error.request_info.url.raw_path_qs):
+                    raise
+            # A redirect held a raw space, say. This time aiohttp quotes it.
+            return await (await self._requoting_session()).request(method, url, **options)
+
+        response = self._wait(request)
+        try:
+            yield response
+        finally:
+            self.system.loop.call_soon_threadsafe(response.release)
+
+    async def _requoting_session(self) -> Any:
+        settings = {**self.system.client_kwargs, "requote_redirect_url": True}
+        return await type(self.system)(**{**self.system.storage_options, "client_kwargs": settings}).set_session()
+
+    def _as_written(self) -> Any:
+        """A signature covers a URL's very characters, so only what cannot be sent as it is gets quoted."""
+        url = self.system.encode_url(self.url)
+        if self.system.encoded or not re.search("[%?]", self.url):
+            return url
+        written = urllib.parse.urlsplit(self.url)
+        path, query = (_UNQUOTED.sub(lambda m: urllib.parse.quote(m[0]), part) for part in written[2:4])
+        if {".", ".."} & set(path.split("/")):  # A client resolves these.
+            path = url.raw_path
+        return url.build(scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True)
+
+    def _body(self, response: Any) -> Iterator[bytes]:
+        while not response.content.at_eof() and (piece := self._wait(response.content.readany)):
+            yield piece
+
+    def status(self) -> Status:
+        with self._response("HEAD", {}) as response:
+            if response.status == 200 and response.content_length != 0:
+                return _status(response)
+        with self.whole() as (status, _):  # A signed URL allows nothing but GET.
+            return status
+
+    @contextlib.contextmanager
+    def whole(self) -> Iterator[tuple[Status, Iterator[bytes]]]:
+        with self._response("GET", {}) as response:
+            response.raise_for_status()
+            yield _status(response), self._body(response)
+
+    def pieces(self, start: int, end: int, status: Status) -> Generator[tuple[int, bytes], None, None]:
+        with self._response("GET", {"Range": f"bytes={start}-{end - 1}"}) as response:
+            if response.status == 416:
+                raise ChangedError(self.url)
+            response.raise_for_status()
+            offset, size = 0, response.content_length
+            if response.status == 206:
+                served = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", response.headers.get("Content-Range", ""))
+                if served is None or int(served[1]) != start:
+                    raise ConnectionError("the server sent another range than the one asked for")
+                offset, size = start, None if served[2] == "*" else int(served[2])
+            version = _version(response)
+            if size not in (None, status.size) or (version and status.version and version != status.version):
+                raise ChangedError(self.url)
+            for piece in self._body(response):
+                yield offset, piece
+                offset += len(piece)
+
+    def is_pattern(self) -> bool:
+        return re.match(r"\w+://[^/]*/[^?]*[*[]", self.url) is not None
+
+
+def _status(response: Any) -> Status:
+    size, encoding = response.content_length, response.headers.get("Content-Encoding", "").lower()
+    compression = encoding if _COMPRESSIONS.search(encoding) else ""
+    return Status(UNKNOWN_SIZE if size is None else size, _version(response), compression)
+
+
+def _version(response: Any) -> str:
+    return str(response.headers.get("ETag") or response.headers.get("Last-Modified") or "")
