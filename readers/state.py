@@ -8,6 +8,8 @@ Format version 1:
     shard    if there is one: count, id, offset (see `Epoch.shard_offset`) and `used`, the number of samples
              that all ranks have used up, or null where one rank cannot know it
     further_shards   if there are several: the count and id of each but the first
+
+`decorators/resuming.py` adds two optional keys.
 """
 
 import hashlib
@@ -21,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from .base import DecoratedReader, ReaderBase
+from .decorators.resuming import restore_extras, save_extras
 from .decorators.shard import Shard
 from .engine.randomness import Epoch
 from .errors import StateError
@@ -39,7 +42,7 @@ def save(reader: ReaderBase, chain: list[dict[str, Any]], epoch: Epoch, cursor: 
         state["shard"] = {"count": shard.num_shards, "id": shard.shard_id, "offset": epoch.shard_offset, "used": used}
     if further := _further_shards(reader):
         state["further_shards"] = further
-    return dict(json.loads(json.dumps(state)))
+    return dict(json.loads(json.dumps({**state, **save_extras(reader, epoch, cursor)})))
 
 
 def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: Mapping[str, Any]) -> tuple[Epoch, int]:
@@ -61,6 +64,9 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         if cursor and "further_shards" in state:
             _require_same_shards(reader, state["further_shards"])
         shard = _shard_of(reader)
+        if cursor:
+            offset = int(state["shard"]["offset"]) if shard else 0
+            restore_extras(reader, Epoch(seed, number, shard_offset=offset), cursor, state)
         if shard is None:
             return Epoch(seed, number), cursor
         saved = state["shard"]
