@@ -1,6 +1,7 @@
 """A crop that cuts no text."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,12 @@ from ...engine.spec import Field, Spec
 from ...errors import require, require_count
 from ...host.opencv import cv2
 from ..image.base import ImageTransform, height_and_width
+from ..image.geometry import size_of
+from ..image.targets import move_targets, moved_spec
+from ..image.tracing import Names, marks_for
 from .polygons import polygons_of
+
+_TEXT_FIELDS = ("polygons", "texts", "ignore")
 
 
 class RandomTextCrop(ImageTransform):
@@ -29,6 +35,11 @@ class RandomTextCrop(ImageTransform):
         min_side: float = 0.1,
         tries: int = 10,
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+        mask_fill: float | None = None,
     ) -> None:
         self.use_field(field)
         self.needs = (field, "polygons")
@@ -36,10 +47,12 @@ class RandomTextCrop(ImageTransform):
         require(0 < min_side <= 1, f"min_side is a share of the image, above 0 and at most 1, not {min_side}.")
         require_count("tries", tries, 0)
         self.min_side, self.tries = min_side, tries
+        self._step_targets, self._step_mask_fill = marks_for(self, masks, boxes, points, per_object), mask_fill
 
     def output_spec(self, spec: Spec) -> Spec:
         image = self.image_field(spec)
-        return {**spec, self.field: Field(image.dtype, (self.height, self.width, *image.shape[2:]))}
+        spec = {**spec, self.field: Field(image.dtype, (self.height, self.width, *image.shape[2:]))}
+        return moved_spec(self, spec, self._step_targets, (self.height, self.width))
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
         image = self.image_of(sample)
@@ -48,11 +61,21 @@ class RandomTextCrop(ImageTransform):
         left, top, right, bottom = window = self._window(boxes[~ignore], image.shape[0], image.shape[1], rng)
         scale = min(self.width / (right - left), self.height / (bottom - top))
         height, width = max(1, int((bottom - top) * scale)), max(1, int((right - left) * scale))
-        canvas = np.zeros((self.height, self.width, *image.shape[2:]), image.dtype)
-        cv2.resize(image[top:bottom, left:right], (width, height), dst=canvas[:height, :width])
+
+        def fitted(pixels: Array, fill: Any, flag: int = cv2.INTER_NEAREST_EXACT) -> Array:
+            canvas = np.full((self.height, self.width, *pixels.shape[2:]), fill, pixels.dtype)
+            cv2.resize(pixels[top:bottom, left:right], (width, height), canvas[:height, :width], interpolation=flag)
+            return canvas
+
+        sample[self.field] = fitted(image, 0, cv2.INTER_LINEAR)
+        if self._step_targets:
+            across, down = width / (right - left), height / (bottom - top)
+            matrix = (across, 0, -left * across), (0, down, -top * down)
+            # The polygons, which this step sorts out itself, are not among the values of the boxes.
+            marks = {name: mark for name, mark in self._step_targets.items() if name not in _TEXT_FIELDS}
+            move_targets(sample, marks, size_of(image), (height, width), matrix, fitted, self._step_mask_fill)
         kept = np.flatnonzero(_touching(boxes, window)).tolist()
         origin = np.array([left, top], np.float32)
-        sample[self.field] = canvas
         sample["polygons"] = [(polygons[at] - origin) * np.float32(scale) for at in kept]
         if "ignore" in sample:
             sample["ignore"] = ignore[kept]

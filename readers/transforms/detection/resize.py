@@ -11,9 +11,10 @@ from ...errors import require, require_count
 from ...host.opencv import cv2
 from ..image.base import height_and_width, interval
 from ..image.geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
+from ..image.tracing import Names
 
 
-def _resized(image: Array, height: int, width: int, flag: int) -> tuple[Array, Matrix]:
+def _resized(image: Array, height: int, width: int, flag: int | None) -> tuple[Array, Matrix]:
     matrix = (width / image.shape[1], 0, 0), (0, height / image.shape[0], 0)
     return cv2.resize(image, (width, height), interpolation=flag), matrix
 
@@ -30,11 +31,16 @@ class RandomScale(GeometricTransform):
         scale: Sequence[float] = (0.5, 3.0),
         interpolation: Interpolation = "bilinear",
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
     ) -> None:
         self.use_field(field)
         self.least, self.most = interval("scale", scale, 0)
         require(self.least > 0, f"scale must be above 0, not {scale!r}.")
         self.flag = interpolation_flag(interpolation)
+        self.use_targets(masks, boxes, points, per_object)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[None, None]:
         return None, None
@@ -58,12 +64,17 @@ class ResizeForDetection(GeometricTransform):
         max_side: int = 2400,
         multiple: int = 32,
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
     ) -> None:
         self.use_field(field)
         require_count("max_side", max_side)
         require_count("multiple", multiple)
         self.fixed = None if size is None else height_and_width(size)
-        self.max_side, self.multiple = max_side, multiple
+        self.max_side, self.multiple, self.flag = max_side, multiple, cv2.INTER_LINEAR
+        self.use_targets(masks, boxes, points, per_object)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
         return self.fixed or (None, None)
@@ -75,7 +86,7 @@ class ResizeForDetection(GeometricTransform):
         scale = min(1, self.max_side / max(image.shape[:2]))
         rounded = (max(1, int(side * scale) // self.multiple) * self.multiple for side in image.shape[:2])
         height, width = self.fixed or rounded
-        return _resized(self.interpolable(image), height, width, cv2.INTER_LINEAR)
+        return _resized(self.interpolable(image), height, width, self.flag)
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         before = self.image_of(sample).shape

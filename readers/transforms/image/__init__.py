@@ -4,6 +4,8 @@ from .color_jitter import ColorJitter
 from .crop import CenterCrop, FiveCrop, RandomCrop, TenCrop
 from .decode import DecodeImage
 from .flip import RandomHorizontalFlip, RandomVerticalFlip
+from .letterbox import Letterbox
+from .mask import DecodeMask
 from .normalize import Normalize, ToTensor
 from .resize import RandomResizedCrop, Resize
 from .resize_pad import ResizePad
@@ -14,7 +16,9 @@ __all__ = [
     "CenterCrop",
     "ColorJitter",
     "DecodeImage",
+    "DecodeMask",
     "FiveCrop",
+    "Letterbox",
     "Normalize",
     "RandomCrop",
     "RandomHorizontalFlip",

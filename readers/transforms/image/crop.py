@@ -12,6 +12,8 @@ from ...errors import DataError, require, require_choice, require_count
 from .base import finite_numbers, height_and_width
 from .flip import mirrored
 from .geometry import IDENTITY, GeometricTransform, Matrix
+from .placements import Placements
+from .tracing import Names
 
 #: From about this many bytes in an image, a view of each costs less than copying them all at once.
 _LARGE_IMAGE = 1 << 16
@@ -21,9 +23,20 @@ class _Crop(GeometricTransform):
     padding_mode: Any = "constant"
     fill: Sequence[float] = (0,)
 
-    def __init__(self, source: ReaderBase, size: int | Sequence[int], field: str = "image") -> None:
+    def __init__(
+        self,
+        source: ReaderBase,
+        size: int | Sequence[int],
+        field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+        mask_fill: float | None = None,
+    ) -> None:
         self.use_field(field)
         self.height, self.width = height_and_width(size)
+        self.use_targets(masks, boxes, points, per_object, mask_fill)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width
@@ -78,6 +91,10 @@ class CenterCrop(_Crop):
     def warp_stack(self, images: Array, draws: Array) -> Array:
         return self.warp(images, ())[0]
 
+    def place(self, places: Placements, draws: Array) -> None:
+        top, left = places.each(lambda height, width: (_centred(height, self.height), _centred(width, self.width)))
+        places.crop(top, left, self.height, self.width, self.fill if self.padding_mode == "constant" else None)
+
 
 class RandomCrop(_Crop):
     """Cuts out a part of `size`, which is [height, width] or one number, at a random place.
@@ -99,8 +116,13 @@ class RandomCrop(_Crop):
         fill: float | Sequence[float] = 0,
         padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant",
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+        mask_fill: float | None = None,
     ) -> None:
-        super().__init__(source, size, field)
+        super().__init__(source, size, field, masks, boxes, points, per_object, mask_fill)
         sides = np.atleast_1d(padding).tolist()
         require(len(sides) in (1, 2, 4), f"padding must be 1, 2 or 4 numbers, not {padding!r}.")
         for side in sides:
@@ -122,6 +144,12 @@ class RandomCrop(_Crop):
         top, left, height, width = self._padded(*image.shape[:2])
         down, across = int(draws[0] * (height - self.height + 1)), int(draws[1] * (width - self.width + 1))
         return self.cut(image, top + down, left + across)
+
+    def place(self, places: Placements, draws: Array) -> None:
+        top, left, height, width = places.each(self._padded)
+        top = top + (draws[:, 0] * (height - self.height + 1)).astype(np.intp)
+        left = left + (draws[:, 1] * (width - self.width + 1)).astype(np.intp)
+        places.crop(top, left, self.height, self.width, self.fill if self.padding_mode == "constant" else None)
 
     def warp_stack(self, images: Array, draws: Array) -> Array | None:
         top, left, height, width = self._padded(*images.shape[1:3])
@@ -145,6 +173,10 @@ class FiveCrop(_Crop):
     """
 
     crops = 5
+
+    @property
+    def added_axes(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (self.crops,)
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = super().output_spec(spec)
@@ -182,9 +214,17 @@ class TenCrop(FiveCrop):
     crops = 10
 
     def __init__(
-        self, source: ReaderBase, size: int | Sequence[int], vertical_flip: bool = False, field: str = "image"
+        self,
+        source: ReaderBase,
+        size: int | Sequence[int],
+        vertical_flip: bool = False,
+        field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
     ) -> None:
-        super().__init__(source, size, field)
+        super().__init__(source, size, field, masks, boxes, points, per_object)
         self.vertical_flip = vertical_flip
 
     def views(self, image: Array) -> list[tuple[Array, Matrix]]:

@@ -15,6 +15,8 @@ from .base import ImageTransform, height_and_width
 from .headers import read_header
 from .jpeg import decode_jpeg, jpeg_header
 from .raster import decode_raster
+from .targets import MASKS, channels_last, move_targets, moved_spec
+from .tracing import marks_for
 
 #: For each EXIF orientation, `cv2.flip`'s code. From 5 on, the image is transposed first.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
@@ -26,7 +28,7 @@ class DecodeImage(ImageTransform):
     Transparency is blended on `background` (a grey level, or [red, green, blue]), or ignored with `alpha: drop`.
     `exif` turns the image upright, as viewers do; polygons are not turned, so set it as the labelling tool did.
     An image that is damaged, cut short or larger than `max_pixels` is a bad sample. With `min_size`, a JPEG is
-    decoded at 1/2, 1/4 or 1/8 scale if it stays that large, and `polygons` that the sample already has follow.
+    decoded at 1/2, 1/4 or 1/8 scale if it stays that large, and the sample's polygons, masks and boxes follow.
     """
 
     neutral_options = ("max_pixels",)
@@ -54,22 +56,49 @@ class DecodeImage(ImageTransform):
         self.color, self.exif, self.max_pixels = color, exif, max_pixels
         self.background = levels if alpha == "blend" else None
         self.min_size = None if min_size is None else height_and_width(min_size, "min_size")
+        self._step_targets = marks_for(self)
 
     def output_spec(self, spec: Spec) -> Spec:
-        return {**spec, self.field: Field(np.uint8, (None, None, 1 if self.color == "gray" else 3))}
+        spec = {**spec, self.field: Field(np.uint8, (None, None, 1 if self.color == "gray" else 3))}
+        return moved_spec(self, spec, self._step_targets, (None, None)) if self.min_size else spec
 
     def apply(self, sample: Sample) -> Sample:
-        sample[self.field], shrink = self._decode(sample[self.field])
+        data = sample[self.field]
+        sample[self.field], shrink = self._decode(data)
+        if self._step_targets:
+            self._fit_targets(sample, data, shrink)
         if shrink > 1 and "polygons" in sample:
             sample["polygons"] = [np.asarray(points, np.float32) / shrink for points in sample["polygons"]]
         return sample
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        if self.min_size and "polygons" in chunk.columns:
+        if self._step_targets or (self.min_size and "polygons" in chunk.columns):
             return None
         encoded, decode = chunk.columns[self.field], self._decode
         kept, images = job.each(self, chunk, lambda row: decode(encoded[row])[0])
         return kept.updated({self.field: images})
+
+    def _fit_targets(self, sample: Sample, data: Any, shrink: int) -> None:
+        """Check that masks and boxes were made for an image of this size, and shrink them with it."""
+        size = full = sample[self.field].shape[:2]
+        if shrink > 1:
+            height, width, orientation, _ = jpeg_header(self._as_bytes(data))
+            full = (width, height) if self.exif and orientation > 4 else (height, width)
+        for name, mark in self._step_targets.items():
+            if mark.role == "id" and name in sample:
+                stated = [found for size_of in mark.stated_sizes if (found := size_of(sample[name]))]
+                if stated and full not in stated:
+                    turned = f" If EXIF turns it, set exif: {str(not self.exif).lower()}." * (full[::-1] in stated)
+                    raise DataError(
+                        f"image {sample[name]} is {full[0]} x {full[1]} (height x width), but its annotations state "
+                        f"{stated[0][0]} x {stated[0][1]}, so they would not fit. Correct one of them.{turned}",
+                        "image of another size",
+                    )
+            elif mark.role in MASKS and name in sample:
+                channels_last(name, np.shape(sample[name]), mark, full)
+        if shrink > 1:
+            matrix = (1 / shrink, 0, 0), (0, 1 / shrink, 0)
+            move_targets(sample, self._step_targets, full, size, matrix, lambda plane, _: thinned(plane, shrink))
 
     def _decode(self, data: Any) -> tuple[Array, int]:
         """The image, and by how much it was shrunk."""
@@ -86,7 +115,7 @@ class DecodeImage(ImageTransform):
             if header.height * header.width > self.max_pixels:
                 raise self._too_large(header.height, header.width)
             image, orientation, shrink = decode_raster(data, header, self.color, self.background), header.orientation, 1
-        return (_upright(image, orientation) if orientation > 1 and self.exif else image), shrink
+        return (upright(image, orientation) if orientation > 1 and self.exif else image), shrink
 
     def _as_bytes(self, value: Any) -> bytes:
         if (data := file_bytes(value, self.field)) is not None:
@@ -125,7 +154,13 @@ def file_bytes(value: Any, field: str) -> bytes | None:
     return bytes(value) if is_array or isinstance(value, (bytes, bytearray, memoryview)) else None
 
 
-def _upright(image: Array, orientation: int) -> Array:
+def thinned(mask: Array, shrink: int) -> Array:
+    """A mask for a JPEG that was decoded at a reduced scale: the middle pixel of each block."""
+    rows, columns = (np.minimum(np.arange(0, side, shrink) + shrink // 2, side - 1) for side in mask.shape[:2])
+    return mask.take(rows, axis=0).take(columns, axis=1)
+
+
+def upright(image: Array, orientation: int) -> Array:
     channels = image.shape[2]
     if orientation > 4:
         image = cv2.transpose(image)

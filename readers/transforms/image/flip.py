@@ -9,6 +9,8 @@ from ...engine.chunk import Array
 from ...errors import require
 from ...host.opencv import cv2
 from .geometry import IDENTITY, GeometricTransform, Matrix
+from .placements import Placements
+from .tracing import Names
 
 
 def mirrored(image: Array, vertical: bool) -> tuple[Array, Matrix]:
@@ -26,13 +28,26 @@ class _RandomFlip(GeometricTransform):
     draws = 1
     vertical: bool
 
-    def __init__(self, source: ReaderBase, prob: float = 0.5, field: str = "image") -> None:
+    def __init__(
+        self,
+        source: ReaderBase,
+        prob: float = 0.5,
+        field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+    ) -> None:
         self.use_field(field)
         require(0 <= prob <= 1, f"prob must be from 0 to 1, not {prob}.")
         self.prob = prob
+        self.use_targets(masks, boxes, points, per_object)
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         return mirrored(image, self.vertical) if draws[0] < self.prob else (image, IDENTITY)
+
+    def place(self, places: Placements, draws: Array) -> None:
+        places.flip(draws[:, 0] < self.prob, self.vertical)
 
     def warp_stack(self, images: Array, draws: Array) -> Array:
         rows = np.flatnonzero(draws[:, 0] < self.prob)

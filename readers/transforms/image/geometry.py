@@ -1,20 +1,24 @@
-"""What the steps that move pixels share: polygons move along, and a stack of images is treated as one.
+"""What the steps that move pixels share: masks, boxes and points move along, and a stack is treated as one image.
 
 Coordinates are continuous: the pixel in row r and column c covers x from c to c + 1 and y from r to r + 1.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ...engine.chunk import Array, Chunk, Sample
-from ...engine.job import Job
+from ...engine.job import Job, note
+from ...engine.marks import Marks
 from ...engine.overrides import stands_in_for
 from ...engine.spec import Field, Spec
-from ...errors import ConfigError, DataError, require_choice
+from ...errors import ConfigError, DataError, require, require_choice, warn_once
 from ...host.opencv import cv2
 from .base import ImageTransform
+from .targets import MASKS, move_targets, moved_spec
+from .tracing import Names, marks_for
 
 #: ((a, b, c), (d, e, f)) takes the point x, y to a * x + b * y + c, d * x + e * y + f.
 Matrix = Sequence[Sequence[float]] | Array
@@ -29,6 +33,9 @@ _FLAGS = {
     "lanczos": "INTER_LANCZOS4",
 }
 _INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "int16", "float32", "float64")))
+_MASK_NAME = re.compile(r"(?<![a-z])(masks?|seg|segmentations?|labels?|labelmap|annotations?)(?![a-z])", re.IGNORECASE)
+_SMOOTHED = "a smooth interpolation invents ids between those of a mask"
+_REMEDY = "Name it in the `masks` of the step that resizes its image, or set interpolation: nearest"
 
 
 def move_polygons(polygons: Any, matrix: Matrix) -> Any:
@@ -63,7 +70,53 @@ def _moved(points: Array, matrix: Array) -> Array:
 
 
 class GeometricTransform(ImageTransform):
-    """Subclasses define `warp`, and `output_size` if they change the size."""
+    """Subclasses define `warp`, and `output_size` if they change the size.
+
+    Masks go through the same `warp`, on a copy of the step that has their own `flag` and `fill`.
+    """
+
+    #: OpenCV's interpolation, if the step has one, and the name of the one for masks.
+    flag: int | None = None
+    nearest_flag = "INTER_NEAREST_EXACT"
+    #: The leading axes that `warp` adds.
+    added_axes: tuple[int, ...] = ()
+    _step_targets: Marks = {}  # noqa: RUF012
+    _step_mask_fill: float | None = None
+
+    def use_field(self, field: str) -> None:
+        super().use_field(field)
+        self.use_targets()
+
+    def use_targets(
+        self,
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+        mask_fill: float | None = None,
+    ) -> None:
+        """Call it after `use_field` and once `flag` is set, with the step's options."""
+        self._step_targets, self._step_mask_fill = marks_for(self, masks, boxes, points, per_object), mask_fill
+        for name, mark in self._step_targets.items():
+            require(
+                not (self.batched and mark.role in ("boxes", "points") and name in self.source.spec),
+                f"{self.step_name} cannot move the {mark.role} in '{name}' after batch. Put it before batch.",
+            )
+        own = vars(self)["_step_all_marks"].get(self.field)
+        if self._smooths() and ((own and own.role in MASKS) or _MASK_NAME.search(self.field)):
+            warn_once((self._step_uid, "mask"), f"'{self.field}' looks like a mask, and {_SMOOTHED}. {_REMEDY}.")
+
+    def _smooths(self) -> bool:
+        return self.flag not in (None, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
+
+    def for_masks(self, fill: Sequence[int]) -> "GeometricTransform":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), flag=getattr(cv2, self.nearest_flag), fill=fill)
+        return twin
+
+    def moves_other_fields(self, fields: Mapping[str, Any]) -> bool:
+        """Whether any of these fields follows the image, so that a fast path for images alone must decline."""
+        return self.moves_polygons(fields) or any(name in fields for name in self._step_targets)
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         """One height x width x channels image as it should become, and where that takes each point."""
@@ -87,12 +140,25 @@ class GeometricTransform(ImageTransform):
         spec = {**spec, self.field: Field(image.dtype, resized)}
         if self.moves_polygons(spec):
             spec["polygons"] = Field(np.float32, spec["polygons"].shape, spec["polygons"].lod_level)
-        return spec
+        return moved_spec(self, spec, self._step_targets, resized[at : at + 2], self.added_axes)
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
-        sample[self.field], matrix = self._warp_any(self.image_of(sample), draws)
+        image = self.image_of(sample)
+        if self.field != "image" and self._smooths() and _holds_ids(image):
+            note(f"'{self.field}' has few values, as a mask does, and {_SMOOTHED}. {_REMEDY}")
+        sample[self.field], matrix = self._warp_any(image, draws)
         if self.moves_polygons(sample):
             sample["polygons"] = move_polygons(sample["polygons"], matrix)
+        if self._step_targets:
+            move_targets(
+                sample,
+                self._step_targets,
+                size_of(image),
+                size_of(sample[self.field]),
+                matrix,
+                lambda plane, fill: self.for_masks(fill)._warp_any(plane, draws)[0],
+                self._step_mask_fill,
+            )
         return sample
 
     def _warp_any(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
@@ -105,7 +171,7 @@ class GeometricTransform(ImageTransform):
         return warped[..., 0] if image.ndim == 2 and warped.ndim == 3 else warped, matrix
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        if self.moves_polygons(chunk.columns) or not stands_in_for(self, "warp_stack", "warp"):
+        if self.moves_other_fields(chunk.columns) or not stands_in_for(self, "warp_stack", "warp"):
             return None
         images = self.stack_of(chunk)
         warped = None if images is None else self.warp_stack(images, draws)
@@ -125,6 +191,18 @@ class GeometricTransform(ImageTransform):
         if image.dtype.kind != "f" and pixel.tolist() != list(fill):
             raise ConfigError(f"{self.step_name} cannot fill an image of {image.dtype} with {list(fill)}.")
         return pixel
+
+
+def size_of(image: Array) -> tuple[int, int]:
+    height, width = image.shape[-3:][:2]
+    return height, width
+
+
+def _holds_ids(image: Array) -> bool:
+    if image.dtype.kind not in "iu" or image.shape[2:] not in ((), (1,)):
+        return False
+    spots = image[:: len(image) // 16 + 1, :: image.shape[1] // 16 + 1]
+    return 1 < len(np.unique(spots)) <= min(16, spots.size // 4)
 
 
 def interpolation_flag(name: str) -> int:

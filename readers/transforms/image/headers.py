@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...errors import DataError
 
 FORMATS = "JPEG, PNG, WebP, TIFF, BMP, GIF, PNM, JPEG 2000 or AVIF"
-WIDTH, HEIGHT, ORIENTATION = 256, 257, 274
+WIDTH, HEIGHT, BITS, ORIENTATION = 256, 257, 258, 274
 
 _TIFF_INTEGERS = {1: "B", 3: "H", 4: "I", 6: "b", 8: "h", 9: "i", 16: "Q", 17: "q"}
 _PNM_NUMBER = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,20})")
@@ -25,7 +25,7 @@ class Header(NamedTuple):
     white: int | None = None
     #: The value that stands for a transparent pixel in a grey image.
     clear: int | None = None
-    #: The depth of the values, where they do not fill their type.
+    #: The depth of the values, where they may not fill their type.
     bits: int | None = None
     #: A layout that OpenCV gets right only when it is asked for three 8-bit colours.
     rare: bool = False
@@ -100,7 +100,7 @@ def _png(data: bytes) -> Header:
         elif name == b"IEND":
             break
         at += length + 12
-    return Header("PNG", height, width, orientation, clear=clear)
+    return Header("PNG", height, width, orientation, clear=clear, bits=bits if colors == 0 else None)
 
 
 def _riff_chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
@@ -125,7 +125,8 @@ def _webp(data: bytes) -> Header:
 
 def _tiff(data: bytes) -> Header:
     tags = tiff_tags(data)
-    return Header("TIFF", tags[HEIGHT].value, tags[WIDTH].value, exif_orientation(data))
+    bits = tags[BITS].value if BITS in tags and tags[BITS].value < 8 else None
+    return Header("TIFF", tags[HEIGHT].value, tags[WIDTH].value, exif_orientation(data), bits=bits)
 
 
 def _bmp(data: bytes) -> Header:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...engine.chunk import Array
+from ...engine.failures import is_out_of_memory
 from ...errors import DataError
 from ...host.opencv import cv2
 from .headers import Header
@@ -51,7 +52,9 @@ def decode_raster(data: bytes, header: Header, color: str, background: tuple[int
 def _by_opencv(data: bytes, kind: str, flags: int) -> Array:
     try:
         image: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
+    except cv2.error as error:
+        if is_out_of_memory(error):
+            raise
         image = None
     if image is None:
         raise DataError(

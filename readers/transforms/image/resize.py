@@ -11,6 +11,8 @@ from ...errors import require, require_count
 from ...host.opencv import cv2
 from .base import height_and_width, interval
 from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
+from .placements import Placements
+from .tracing import Names
 
 
 class Resize(GeometricTransform):
@@ -26,6 +28,10 @@ class Resize(GeometricTransform):
         size: int | Sequence[int | None],
         interpolation: Interpolation = "bilinear",
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
     ) -> None:
         self.use_field(field)
         sides = tuple(size) if isinstance(size, (Sequence, np.ndarray)) else ()
@@ -35,6 +41,7 @@ class Resize(GeometricTransform):
         #: None for a side that depends on the image.
         self.sides = sides or (None, None)
         self.flag = interpolation_flag(interpolation)
+        self.use_targets(masks, boxes, points, per_object)
 
     def _target(self, height: int, width: int) -> tuple[int, int]:
         rows, columns = self.sides
@@ -52,6 +59,10 @@ class Resize(GeometricTransform):
         height, width = self._target(*image.shape[:2])
         matrix = (width / image.shape[1], 0, 0), (0, height / image.shape[0], 0)
         return cv2.resize(self.interpolable(image), (width, height), interpolation=self.flag), matrix
+
+    def place(self, places: Placements, draws: Array) -> None:
+        height, width = places.each(self._target)
+        places.resize(height, width, self.flag)
 
 
 class RandomResizedCrop(GeometricTransform):
@@ -72,6 +83,10 @@ class RandomResizedCrop(GeometricTransform):
         interpolation: Interpolation = "bilinear",
         max_attempts: int = 10,
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
     ) -> None:
         self.use_field(field)
         self.height, self.width = height_and_width(size)
@@ -80,6 +95,7 @@ class RandomResizedCrop(GeometricTransform):
         require(self.scale[1] > 0 and self.scale[0] <= 1, f"scale is a share of the area, so it cannot be {scale!r}.")
         require_count("max_attempts", max_attempts)
         self.flag = interpolation_flag(interpolation)
+        self.use_targets(masks, boxes, points, per_object)
         self.draws = 2 + 2 * max_attempts
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
@@ -104,3 +120,7 @@ class RandomResizedCrop(GeometricTransform):
         across, down = self.width / columns, self.height / rows
         matrix = (across, 0, -left * across), (0, down, -top * down)
         return cv2.resize(part, (self.width, self.height), interpolation=self.flag), matrix
+
+    def place(self, places: Placements, draws: Array) -> None:
+        places.crop(*places.each(self._part, draws))
+        places.resize(self.height, self.width, self.flag)

@@ -14,6 +14,8 @@ from ...errors import require
 from ...host.opencv import cv2
 from .base import height_and_width
 from .geometry import GeometricTransform, Matrix
+from .placements import Placements
+from .tracing import Names
 
 
 class ResizePad(GeometricTransform):
@@ -22,11 +24,23 @@ class ResizePad(GeometricTransform):
     An image that would come out too wide is squeezed, never cut. Adds `valid_width`, the width without padding.
     """
 
-    def __init__(self, source: ReaderBase, size: Sequence[int], fill: int = 0, field: str = "image") -> None:
+    def __init__(
+        self,
+        source: ReaderBase,
+        size: Sequence[int],
+        fill: int = 0,
+        field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+        mask_fill: float | None = None,
+    ) -> None:
         self.use_field(field)
         self.height, self.width = height_and_width(size)
         require(0 <= fill <= 255, f"fill must be from 0 to 255, not {fill}.")
-        self.fill = fill
+        self.fill, self.flag = fill, cv2.INTER_LINEAR
+        self.use_targets(masks, boxes, points, per_object, mask_fill)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width
@@ -40,8 +54,16 @@ class ResizePad(GeometricTransform):
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         width = self._valid_width(*image.shape[:2])
         padded = np.full((self.height, self.width, image.shape[2]), self.fill, image.dtype)
-        padded[:, :width] = np.atleast_3d(cv2.resize(self.interpolable(image), (width, self.height)))
+        padded[:, :width] = np.atleast_3d(
+            cv2.resize(self.interpolable(image), (width, self.height), interpolation=self.flag)
+        )
         return padded, ((width / image.shape[1], 0, 0), (0, self.height / image.shape[0], 0))
+
+    def place(self, places: Placements, draws: Array) -> None:
+        widths = places.each(self._valid_width)
+        places.resize(self.height, widths)
+        places.crop(0, 0, self.height, self.width, (self.fill,))
+        places.columns["valid_width"] = np.broadcast_to(widths, places.count).tolist()
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         sample["valid_width"] = self._valid_width(*self.image_of(sample).shape[-3:][:2])
@@ -53,7 +75,7 @@ class ResizePad(GeometricTransform):
             return None
         channels = images[0].shape[2:]
         alike = all(image.shape[2:] == channels and image.dtype == np.uint8 for image in images)
-        if not alike or channels not in ((1,), (3,), (4,)) or self.batched or self.moves_polygons(chunk.columns):
+        if not alike or channels not in ((1,), (3,), (4,)) or self.batched or self.moves_other_fields(chunk.columns):
             return None
         padded = np.full((len(images), self.height, self.width, *channels), self.fill, np.uint8)
         widths = [self._valid_width(*image.shape[:2]) for image in images]

@@ -12,6 +12,7 @@ from ...errors import require, require_choice
 from ...host.opencv import cv2
 from .base import finite_numbers, interval
 from .geometry import GeometricTransform, Matrix, interpolation_flag
+from .tracing import Names
 
 
 class RandomRotation(GeometricTransform):
@@ -23,6 +24,7 @@ class RandomRotation(GeometricTransform):
 
     random = True
     draws = 1
+    nearest_flag = "INTER_NEAREST"
 
     def __init__(
         self,
@@ -33,6 +35,11 @@ class RandomRotation(GeometricTransform):
         center: Sequence[float] | None = None,
         fill: float | Sequence[float] = 0,
         field: str = "image",
+        masks: Names = (),
+        boxes: Names = (),
+        points: Names = (),
+        per_object: Names | None = None,
+        mask_fill: float | None = None,
     ) -> None:
         self.use_field(field)
         angles = finite_numbers("degrees", degrees)
@@ -44,6 +51,7 @@ class RandomRotation(GeometricTransform):
         require(self.center is None or len(self.center) == 2, f"center must be [x, y], not {center!r}.")
         require(center is None or not expand, "With expand the whole image is kept, so center has no effect. Drop one.")
         self.expand, self.fill = expand, finite_numbers("fill", fill)
+        self.use_targets(masks, boxes, points, per_object, mask_fill)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
         return (None, None) if self.expand else (height, width)

@@ -7,9 +7,9 @@ three 8-bit colours, it leaves the work to libtiff, which knows the other layout
 import struct
 
 from ...errors import DataError
-from .headers import ORIENTATION, tiff_tags
+from .headers import BITS, ORIENTATION, tiff_tags
 
-_BITS, _PHOTOMETRIC, _BANDS, _PLANAR, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 258, 262, 277, 284, 338, 339
+_PHOTOMETRIC, _BANDS, _PLANAR, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 262, 277, 284, 338, 339
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8
 _MODELS = {0: "white-is-zero grey", 1: "grey", 2: "RGB", 3: "palette", 5: "CMYK", 6: "YCbCr", 8: "Lab"}
 _NUMBERS = {1: "", 2: " signed", 3: " float"}
@@ -20,7 +20,7 @@ PREMULTIPLIED, STRAIGHT = 1, 2
 class TiffLayout:
     def __init__(self, data: bytes) -> None:
         self.data, self.tags = data, tiff_tags(data)
-        self.bits, self.bands, self.numbers = (self._tag(code, 1) for code in (_BITS, _BANDS, _SAMPLE_FORMAT))
+        self.bits, self.bands, self.numbers = (self._tag(code, 1) for code in (BITS, _BANDS, _SAMPLE_FORMAT))
         self.model = self._tag(_PHOTOMETRIC, _GREY)
         self.planar = self.bands > 1 and self._tag(_PLANAR, 1) == 2
         self.colours = {_RGB: 3, _CMYK: 4, _YCBCR: 3, _LAB: 3}.get(self.model, 1)
@@ -59,9 +59,17 @@ class TiffLayout:
 
         Whatever the flags, it would turn the image, and multiply by alpha at some depths but not at others.
         """
-        data, wanted = self.data, {ORIENTATION: 1}
+        wanted = {ORIENTATION: 1}
         if (blend and self.alpha == STRAIGHT) or not self.alpha:
             wanted[_EXTRA_SAMPLES] = PREMULTIPLIED
+        return self._with_tags(wanted)
+
+    def as_stored(self) -> bytes:
+        """The file, changed so that no library turns it or inverts its greys."""
+        return self._with_tags({ORIENTATION: 1, _PHOTOMETRIC: self.model or _GREY})
+
+    def _with_tags(self, wanted: dict[int, int]) -> bytes:
+        data = self.data
         for code, value in wanted.items():
             if (tag := self.tags.get(code)) and tag.value != value:
                 packed = struct.pack(tag.layout, value)

@@ -1,0 +1,192 @@
+"""Mask files into arrays of ids."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...base import ReaderBase
+from ...engine.chunk import Array, Sample
+from ...engine.marks import Mark
+from ...engine.spec import Field, Spec, describe, missing_field
+from ...errors import ConfigError, DataError, require, require_count
+from ...host.imports import optional
+from ...host.opencv import cv2, load_opencv
+from ...storage.locations import PathName, is_url, read_bytes, shown
+from ...transform import Transform
+from .decode import DecodeImage, file_bytes, thinned, upright
+from .headers import read_header
+from .jpeg import jpeg_header
+from .targets import channels_last, fill_of
+from .tiff import TiffLayout
+
+
+def _pillow() -> Any:
+    return optional("PIL.Image", "decode_mask", "pillow")
+
+
+class DecodeMask(Transform):
+    """Turns a mask file into a height x width array of the ids that it stores: palette, grey or 16-bit.
+
+    The field holds the file's bytes, or its path from `root`. Without the field, the mask is the PNG in `root` that
+    is named like the sample's `path`. A colour mask needs `colors`: [red, green, blue] for each id, as a list or by
+    id. Geometric steps then move it with `image`, and pad it with `fill` (by default 255, or 65535 for 16 bits).
+    `classes` is their number or their names. An id beyond them, other than `fill`, is a bad sample, as is a mask
+    of another size than its image.
+    """
+
+    random = False
+    neutral_options = ("root", "max_pixels")
+
+    def __init__(
+        self,
+        source: ReaderBase,
+        field: str = "mask",
+        root: PathName | None = None,
+        colors: Sequence[Sequence[int]] | Mapping[int, Sequence[int]] | None = None,
+        classes: int | Sequence[str] | None = None,
+        fill: int | None = None,
+        image: str = "image",
+        max_pixels: int = 100_000_000,
+    ) -> None:
+        load_opencv()
+        _pillow()
+        require(not self.batched, "decode_mask works on single samples. Put it before `batch`.")
+        require_count("max_pixels", max_pixels)
+        self.field, self.image, self.max_pixels = field, image, max_pixels
+        self.needs = (field,) if root is None else ()
+        self.root = (
+            None if root is None else os.fspath(root) if is_url(root) else os.path.abspath(os.path.expanduser(root))
+        )
+        self.table = None if colors is None else _color_table(colors)
+        names = tuple(map(str, classes)) if isinstance(classes, Sequence) else ()
+        self.count = len(classes) if isinstance(classes, Sequence) else classes
+        if self.count is not None:
+            require_count("The number of classes", self.count)
+        self.mark = Mark("mask", image, fill=fill, names=names)
+        self._step_marks = {field: self.mark}
+        decoders = [step for step in source.walk() if isinstance(step, DecodeImage) and step.field == image]
+        self.shrinks = (2, 4, 8) if any(step.min_size for step in decoders) else ()
+        self.exif = all(step.exif for step in decoders)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        dtype = self._probed_spec[self.field].dtype if self.table is None else self.table[1].dtype
+        return {**spec, self.field: Field(dtype, (None, None))}
+
+    def apply(self, sample: Sample) -> Sample:
+        value = sample[self.field] if self.field in sample else self._named_like_the_image(sample)
+        if isinstance(value, (str, os.PathLike)):
+            path = os.fspath(value) if is_url(value) else os.path.join(self.root or "", value)
+            try:
+                mask = self._fitted(self._decoded(read_bytes(path)), sample)
+            except (FileNotFoundError, IsADirectoryError):
+                raise DataError(
+                    f"no mask file at {shown(path)!r}. Correct its name or `root`.", "missing file"
+                ) from None
+            except DataError as error:
+                raise DataError(f"{shown(path)!r}: {error}", error.reason) from None
+        elif isinstance(value, np.ndarray) and value.ndim > 1 and value.dtype.kind in "biu":
+            mask = self._fitted(self._ids(value), sample)
+        elif (data := file_bytes(value, self.field)) is not None:
+            mask = self._fitted(self._decoded(data), sample)
+        else:
+            raise ConfigError(
+                f"{self.step_name} needs a file's bytes or path in '{self.field}', not {describe(value)}."
+            )
+        sample[self.field] = mask
+        return sample
+
+    def _named_like_the_image(self, sample: Sample) -> str:
+        if "path" not in sample or self.root is None:
+            raise missing_field(self.field, sample, self.step_name)
+        return f"{os.path.splitext(os.path.basename(sample['path']))[0]}.png"
+
+    def _decoded(self, data: bytes) -> Array:
+        if data.startswith(b"\xff\xd8"):
+            height, width = jpeg_header(data)[:2]
+            raise DataError(
+                f"the {height} x {width} mask is a JPEG, whose compression changes ids. Save it as a PNG.", "lossy mask"
+            )
+        header = read_header(data)
+        if header.height * header.width > self.max_pixels:
+            raise DataError(
+                f"the mask is {header.height} x {header.width}, and max_pixels is {self.max_pixels:,}. Raise it.",
+                "image too large",
+            )
+        if header.format == "TIFF":
+            data = TiffLayout(data).as_stored()
+        try:
+            picture = _pillow().open(io.BytesIO(data))
+            pixels = np.array(picture.convert("RGB") if self.table is not None else picture)
+        except (OSError, SyntaxError, ValueError, _pillow().DecompressionBombError) as error:
+            raise DataError(
+                f"the {header.format} mask cannot be read ({error}). Replace it.", "damaged image"
+            ) from None
+        # Pillow stretches greys of fewer than 8 bits, and those of a PNM, to the range of their type.
+        white = header.white or (1 << header.bits) - 1 if header.white or header.bits else None
+        if white and white not in (255, 65535) and self.table is None and picture.mode not in ("P", "1"):
+            pixels = np.rint(pixels * (white / (255 if pixels.itemsize == 1 else 65535))).astype(pixels.dtype)
+        ids = self._ids(pixels)
+        return upright(ids[..., None], header.orientation)[..., 0] if self.exif and header.orientation > 1 else ids
+
+    def _ids(self, pixels: Array) -> Array:
+        if self.table is not None and pixels.shape[2:] >= (3,):
+            return _looked_up(pixels, *self.table)
+        if pixels.ndim == 3:
+            if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
+                raise DataError(
+                    "the mask holds colours, and not ids. List each id's colour in `colors`.", "colour mask"
+                )
+            pixels = np.ascontiguousarray(pixels[..., 0])
+        if pixels.dtype.kind == "f":
+            raise DataError("the mask holds floats, and not ids. Save it with whole numbers.", "unusual depth")
+        return pixels.astype(np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("="), copy=False)
+
+    def _fitted(self, mask: Array, sample: Sample) -> Array:
+        if isinstance(image := sample.get(self.image), np.ndarray) and image.ndim in (2, 3):
+            size = image.shape[0], image.shape[1]
+            shrink = next((by for by in self.shrinks if tuple(-(-side // by) for side in mask.shape) == size), 1)
+            mask = thinned(mask, shrink) if shrink > 1 else mask
+            channels_last(self.field, mask.shape, self.mark, size)
+        if self.count is not None and (mask.max() >= self.count or mask.min() < 0):
+            ignored = fill_of(
+                self.field, np.result_type(mask.dtype, np.min_scalar_type(self.mark.fill or 0)), self.mark, None
+            )[0]
+            if (beyond := ((mask >= self.count) | (mask < 0)) & (mask != ignored)).any():
+                raise DataError(
+                    f"the mask has the ids {np.unique(mask[beyond])[:8].tolist()}, but there are {self.count} classes "
+                    f"and {ignored} is the id to ignore. Correct the mask, `classes` or `fill`.",
+                    "id beyond the classes",
+                )
+        return mask
+
+
+def _color_table(colors: Sequence[Sequence[int]] | Mapping[int, Sequence[int]]) -> tuple[Array, Array]:
+    """The colours as sorted numbers, and their ids."""
+    ids = {}
+    for number, color in colors.items() if isinstance(colors, Mapping) else enumerate(colors):
+        valid = str(number).isdecimal() and isinstance(color, (Sequence, np.ndarray)) and len(color) == 3
+        require(
+            valid and int(number) < 65536 and all(level in range(256) for level in color),
+            f"colors needs [red, green, blue] from 0 to 255 for each id, not {color!r} for {number!r}.",
+        )
+        code = int(color[0]) | int(color[1]) << 8 | int(color[2]) << 16
+        require(code not in ids, f"colors has {list(color)} twice.")
+        ids[code] = int(number)
+    require(ids, "colors is empty.")
+    codes = sorted(ids)
+    return np.array(codes, np.uint32), np.array([ids[code] for code in codes], np.min_scalar_type(max(ids.values())))
+
+
+def _looked_up(pixels: Array, codes: Array, ids: Array) -> Array:
+    found = cv2.cvtColor(pixels[..., :3].astype(np.uint8), cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
+    places = np.minimum(np.searchsorted(codes, found), len(codes) - 1)
+    if (unknown := codes[places] != found).any():
+        raise DataError(
+            f"{unknown.sum()} pixels of the mask have colours that `colors` lacks, such as "
+            f"{pixels[unknown][0, :3].tolist()}. Add it, or save the mask without smoothing.",
+            "unknown colour",
+        )
+    return ids[places]  # type: ignore[no-any-return]
