@@ -13,7 +13,7 @@ from ...errors import ConfigError, DataError
 from .tracing import first_boxes
 
 Size = tuple[int, int]
-#: Does to a height x width x bytes uint8 array what was done to the image, by the nearest pixel and with this fill.
+#: Does to a height x width x channels array what was done to the image, by the nearest pixel and with this fill.
 PlaneWarp = Callable[[Array, list[int]], Array]
 
 MASKS = ("mask", "instances")
@@ -154,10 +154,11 @@ def _moved_mask(name: str, mask: Array, mark: Mark, size: Size, warp: PlaneWarp,
         raise ConfigError(f"The mask '{name}' is {describe(mask)}, and not an array. Put decode_mask before this step.")
     last = channels_last(name, mask.shape, mark, size)
     planes = np.moveaxis(mask, -1, 0) if last else mask
-    # As bytes, a mask of any dtype can go through OpenCV.
-    fill = fill_of(name, mask.dtype, mark, mask_fill).view(np.uint8).tolist()
+    # Seen as channels of these, a mask of any dtype can go through OpenCV, and is rounded as an image is.
+    unit = np.uint16 if mask.itemsize == 2 else np.uint8
+    fill = fill_of(name, mask.dtype, mark, mask_fill).view(unit).tolist()
     stack = planes.reshape(-1, *size) if planes.size else np.zeros((1, *size), mask.dtype)
-    moved = [warp(plane[..., None].view(np.uint8), fill).view(mask.dtype)[..., 0] for plane in stack]
+    moved = [warp(plane[..., None].view(unit), fill).view(mask.dtype)[..., 0] for plane in stack]
     if planes.ndim == 2:
         return moved[0]
     result = np.stack(moved)[: planes.size].reshape(*planes.shape[:-2], *moved[0].shape)
