@@ -53,10 +53,8 @@ class Collate:
 
     def _unequal(self, name: str, values: list[Any], places: list[str]) -> DataError:
         """It offers only those options that can take the values."""
-        found = [
-            f"{'absent' if value is Absent.FIELD else describe(value)} in {place}"
-            for value, place in zip(values, places, strict=True)
-        ]
+        found = [f"{_shown(value)} in {place}" for value, place in zip(values, places, strict=True)]
+        nulls = " For nulls, use the reader's fill option, or filter." if any(v is None for v in values) else ""
         if len(values) == 1:
             problem = f"its own items differ in shape ({found[0]}), so they make no array"
         else:
@@ -70,7 +68,7 @@ class Collate:
             options = "pad, lod or lists" if len(fields[0].shape) == len(fields[1].shape) else "lists"
         return DataError(
             f"Cannot batch the field '{name}': {problem}. Make them alike, or name the field in batch's {options} "
-            "option.",
+            f"option.{nulls}",
             "unequal samples",
         )
 
@@ -132,6 +130,12 @@ def batch_length(batch: Sample | Sequence[Any]) -> int:
 
 class _Unlike(Exception):
     """Holds the numbers of two rows that do not fit together, or of one whose own items do not."""
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "missing (None)"
+    return "absent" if value is Absent.FIELD else str(describe(value))
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..base import DecoratedReader, ReaderBase, Reorder
+from ..base import DecoratedReader, ReaderBase, Reorder, blocks_of
 from ..engine.chunk import Chunk, numbered
 from ..engine.job import Job
-from ..engine.randomness import Epoch
+from ..engine.randomness import Epoch, Indices
 from ..engine.run import Run
 from ..errors import DataError, require, require_count
 from .batch import Batch
@@ -51,6 +51,12 @@ class Repeat(DecoratedReader):
     def row_count(self, epoch: Epoch) -> int | None:
         length = self.source.row_count(epoch)
         return None if length is None or self.count is None else length * self.count
+
+    def block_starts(self) -> Indices | None:
+        starts = blocks_of(self.source)
+        if starts is None or self.count is None:
+            return None
+        return (np.arange(self.count)[:, None] * self.source.ticket_count(Epoch()) + starts).ravel()
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:

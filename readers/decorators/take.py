@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..base import DecoratedReader, ReaderBase
+from ..base import DecoratedReader, ReaderBase, blocks_of
 from ..engine.chunk import Chunk
 from ..engine.job import Job
-from ..engine.randomness import Epoch
+from ..engine.randomness import Epoch, Indices
 from ..engine.run import Run
 from ..errors import require_count
 from .marks import Mark, Marks
@@ -117,6 +117,10 @@ class Skip(_Counting):
     def row_count(self, epoch: Epoch) -> int | None:
         length = self.source.row_count(epoch)
         return None if length is None else max(0, length - self.count)
+
+    def block_starts(self) -> Indices | None:
+        starts = blocks_of(self.source)
+        return None if starts is None else starts - self.count
 
     def fingerprint(self) -> Any:
         return None if self.indexed else "cursor is the source's"

@@ -82,6 +82,8 @@ class Epoch:
     branches: tuple[int, ...] = ()
     #: Samples that the ranks had used up before this epoch was resumed on another world size.
     shard_offset: int = 0
+    #: How many ranks began this epoch, if rows lie in blocks: `shuffle` gives each of them blocks of its own.
+    lanes: int = 0
 
     def key(self, *purpose: int | str) -> int:
         return derive(self.seed, self.number, self.branches, *purpose)  # type: ignore[arg-type]
