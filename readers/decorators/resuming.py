@@ -58,7 +58,7 @@ def _follow_marks(reader: ReaderBase, epoch: Epoch, cursor: int, saved: Callable
             cursor = reader.mark_at(epoch, cursor).source_cursor
         elif isinstance(reader, (Repeat, Take)):
             if (numbers := saved()) is not None:
-                if not all(type(number) is int and number >= 0 for number in numbers) or numbers[0] != cursor:
+                if not all(type(number) is int and number >= 0 for number in numbers) or [*numbers[:1]] != [cursor]:
                     raise ValueError(f"mark {numbers!r}")
                 reader.marks.restore(epoch, Mark(*numbers))
             if (mark := reader.marks.find(epoch, cursor)) is None:

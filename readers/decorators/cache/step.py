@@ -13,7 +13,7 @@ from ...engine.chunk import Chunk
 from ...engine.job import Job, note
 from ...engine.randomness import Epoch, Indices
 from ...engine.tally import Report
-from ...errors import require
+from ...errors import log, require
 from ...file_reader import FileReader
 from ...files.record_files import RecordFiles
 from ...transform import Transform
@@ -24,7 +24,9 @@ from ..on_error import OnError
 from ..repeat import Repeat
 from ..shard import Shard
 from ..take import Skip, Take
+from .contents import Unidentifiable
 from .identity import identity
+from .inventory import remember
 from .jobs import Comparing, Locating, Watching, frozen_chance
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ class Cache(DecoratedReader):
 
     Without a `path` it is kept in memory that all workers share. With one it is kept in that folder, for all ranks
     and later runs, until the data or the steps change. To notice that, each raw sample is still read and compared,
-    unless `check_data` is false.
+    unless `check_data` is false. `feedline cache` lists and removes these files.
     """
 
     neutral_options = ("*",)
@@ -72,7 +74,17 @@ class Cache(DecoratedReader):
         self.folder = None if path is None else os.path.abspath(os.path.expanduser(path))
         self.limit = int(max_gb * 1e9)
         self._finder = Comparing if self.folder and check_data else Locating
-        self._name = identity(source) if self.folder else ""
+        self._name: str | None = ""
+        try:
+            self._name = identity(source, check_data) if self.folder else ""
+        except Unidentifiable as error:
+            self._name = None
+            log.warning(
+                "Nothing is cached in %s: %s, so this job's values cannot be told from another's. Make that object "
+                "when it is first used, from options that name it, or leave out path to cache in memory.",
+                self.folder,
+                error,
+            )
         self._guards = [step for step in source.walk() if isinstance(step, OnError)]
         self._store: Store | None = None
         # Each file reader has a range of slots, found by the origin code of its first sample.
@@ -90,11 +102,14 @@ class Cache(DecoratedReader):
         if self._store is None:
             from .store import Store  # It imports msgpack.
 
-            self._store = Store(int(self._ranges[2].sum()), self.limit, self.folder, self._name)
+            self._store = Store(int(self._ranges[2].sum()), self.limit, self.folder, self._name or "")
+            if self.folder:
+                remember(self.folder)
         return self._store
 
     def reinit(self) -> None:
-        _ = self.store  # It must exist before the workers do.
+        if self._name is not None:
+            self.store.touch()  # It must exist before the workers do.
         super().reinit()
 
     def close(self) -> None:
@@ -110,6 +125,8 @@ class Cache(DecoratedReader):
         return np.where(origins - codes < sizes, origins - codes + starts, -1)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        if self._name is None:
+            return job.load(self.source, tickets)
         # What fails here becomes a miss, and is reported when it fails again.
         located = self._finder.of(replace(job, failures=[], report=Report())).load(self.source, tickets)
         slots, checks = self._slots(located.origins), located.columns.get("check", [])

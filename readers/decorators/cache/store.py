@@ -9,6 +9,9 @@ Format version 1, little-endian:
 
 An entry is written before the table points to it, and is never changed, so a writer that is killed leaves only
 unused bytes. The one lock is the kernel's, which ends with its holder.
+
+Only a store in memory is mapped. Reading a mapped file that someone has cut short, or a hole in one on a full tmpfs,
+ends the process with SIGBUS.
 """
 
 import contextlib
@@ -36,6 +39,8 @@ VERSION = 1
 _HEADER_BYTES = 64
 _ENTRY = struct.Struct("<qIIQQ")
 _POINTER = struct.Struct("<q")
+#: A damaged entry may claim any place and size.
+_LARGEST_FILE, _READ_UNCHECKED = 1 << 60, 16 << 20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM)
 #: File locks do not keep threads apart. One per process id, since a fork may copy a lock that is held.
 _thread_locks: dict[int, threading.Lock] = {}
@@ -76,24 +81,29 @@ class Store:
     def _adopt(self, descriptor: int) -> None:
         self._descriptor = descriptor
         weakref.finalize(self, os.close, descriptor)
-        with self._locked():
-            status = os.fstat(descriptor)
-            if status.st_size < self._first_entry:
-                os.pwrite(descriptor, self._header, 0)
-                os.ftruncate(descriptor, self._first_entry)
-        if os.pread(descriptor, _HEADER_BYTES, 0) != self._header:
+        with self._locked(), _unless_full():
+            self._begin()
+        if not self._header.startswith(os.pread(descriptor, _HEADER_BYTES, 0)):
             raise DataError(f"{self.path} is no cache of this reader, or it is damaged. Delete it.")
+        status = os.fstat(descriptor)
         self._file_id = status.st_dev, status.st_ino
-        self._map()
+        self._memory: Array = np.empty(0, np.uint8)
 
-    def _map(self) -> None:
-        """Map the file at its present size. An earlier mapping lives as long as there are views of it."""
-        self._memory: Array = np.frombuffer(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
-        self._bytes = self._memory.data
-        self._table: Array = np.ndarray(self.slots, "<i8", self._memory, _HEADER_BYTES)
+    def _begin(self) -> int:
+        """Give a new or emptied file its header and table. Returns the file's size."""
+        size = os.fstat(self._descriptor).st_size
+        if size < self._first_entry:
+            os.pwrite(self._descriptor, self._header, 0)
+            os.ftruncate(self._descriptor, self._first_entry)
+        return max(size, self._first_entry)
+
+    def touch(self) -> None:
+        """The file's time tells `feedline cache` its last use."""
+        with contextlib.suppress(OSError):
+            os.utime(self._descriptor)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_memory", "_bytes", "_table")}
+        return {name: value for name, value in vars(self).items() if name != "_memory"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -128,55 +138,75 @@ class Store:
     # Reading and writing
 
     def get(self, slots: Indices, checks: Sequence[int]) -> list[Sample | None]:
-        """The sample in each slot, if it was stored with the same check. Its arrays are read-only views."""
-        return list(map(self._read, self._table[slots].tolist(), slots.tolist(), checks))
+        """The sample in each slot, if it was stored with the same check. Its arrays are read-only."""
+        if not self._is_ours():
+            return [None] * len(slots)
+        return list(map(self._read, slots.tolist(), checks))
 
-    def _read(self, start: int, slot: int, check: int) -> Sample | None:
-        body = start + _ENTRY.size
-        if start < self._first_entry or (body > len(self._memory) and not self._grown_to(body)):
+    def _is_ours(self) -> bool:
+        """Another file may have been copied over this one."""
+        return not self.durable or os.pread(self._descriptor, _HEADER_BYTES, 0) == self._header
+
+    def _read(self, slot: int, check: int) -> Sample | None:
+        if slot < 0 or (pointer := self._bytes(_HEADER_BYTES + 8 * slot, 8)) is None:
             return None
-        own_slot, own_check, crc, pair_bytes, size = _ENTRY.unpack_from(self._bytes, start)
-        end, pair_end = start + size, body + pair_bytes
-        if own_slot != slot or own_check != check or (end > len(self._memory) and not self._grown_to(end)):
+        (start,) = _POINTER.unpack(pointer)
+        if not self._first_entry <= start < _LARGEST_FILE or (head := self._bytes(start, _ENTRY.size)) is None:
             return None
+        own_slot, own_check, crc, pair_bytes, size = _ENTRY.unpack(head)
+        if own_slot != slot or own_check != check or (entry := self._bytes(start, size)) is None:
+            return None
+        memory, pair_end = np.frombuffer(entry, np.uint8), _ENTRY.size + pair_bytes
         # After a power cut, the table may have reached the disk without the entry.
-        if self.durable and google_crc32c.value(self._memory[body:end]) != crc:
+        if self.durable and google_crc32c.value(memory[_ENTRY.size :]) != crc:
             return None
         try:
-            return self._codec.decode(self._bytes[body:pair_end], self._memory, pair_end + padding(pair_end))
+            return self._codec.decode(entry[_ENTRY.size : pair_end], memory, pair_end + padding(pair_end))
         except (ValueError, TypeError):  # As with any damage: the sample is made again, and takes over the slot.
             return None
 
-    def _grown_to(self, size: int) -> bool:
-        if os.fstat(self._descriptor).st_size >= size:
-            self._map()
-        return len(self._memory) >= size
+    def _bytes(self, start: int, size: int) -> memoryview | None:
+        """None: the file ends sooner."""
+        if self.durable:
+            if size > _READ_UNCHECKED and start + size > os.fstat(self._descriptor).st_size:
+                return None
+            found = memoryview(os.pread(self._descriptor, size, start))
+        else:
+            if start + size > len(self._memory):  # An earlier mapping lives as long as there are views of it.
+                self._memory = np.frombuffer(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
+            found = self._memory.data[start : start + size]
+        return found if len(found) == size else None
 
     def put(self, slot: int, check: int, sample: Sample) -> bool:
         """Store a sample. False: there is no room."""
-        if self._read(int(self._table[slot]), slot, check) is not None:
+        if self._read(slot, check) is not None:
             return True
         pair, arrays = self._codec.encode(sample)
         parts: list[Any] = [pair + bytes(padding(_ENTRY.size + len(pair))), *arrays]
         size, crc = _ENTRY.size + sum(map(len, parts)), 0
-        try:
-            with self._locked():
-                start = os.fstat(self._descriptor).st_size
-                start += padding(start)
-                if start + size - self._first_entry > self.limit:
-                    return False
-                os.ftruncate(self._descriptor, start + size)
-            for part in parts if self.durable else ():
-                crc = google_crc32c.extend(crc, part)
-            # Unlike a store to a mapping, which would end in SIGBUS, a write reports a full disk.
-            if os.pwritev(self._descriptor, [_ENTRY.pack(slot, check, crc, len(pair), size), *parts], start) < size:
+        for part in parts if self.durable else ():
+            crc = google_crc32c.extend(crc, part)
+        head = _ENTRY.pack(slot, check, crc, len(pair), size)
+        with self._locked(), _unless_full():
+            end = self._begin()
+            start = end + padding(end)
+            if start + size - self._first_entry > self.limit or not self._is_ours():
                 return False
-            os.pwrite(self._descriptor, _POINTER.pack(start), _HEADER_BYTES + 8 * slot)
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            return False
-        return True
+            with _unless_full():
+                if os.pwritev(self._descriptor, [head, *parts], start) == size:
+                    os.pwrite(self._descriptor, _POINTER.pack(start), _HEADER_BYTES + 8 * slot)
+                    return True
+            os.ftruncate(self._descriptor, end)  # What failed must not count against the limit.
+        return False
+
+
+@contextlib.contextmanager
+def _unless_full() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
 
 
 def _remove(path: str, owner: int) -> None:

@@ -1,0 +1,70 @@
+"""Workers on a machine that is short of something."""
+
+import os
+import sys
+
+import numpy as np
+import psutil
+import pytest
+
+from feedline import readers as r
+from support import numbers, read, run_python, values
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits and counters are Linux's")
+
+
+def test_the_memory_of_one_huge_result_is_given_back():
+    def sized(sample):
+        return {"x": np.ones(40 << 20 if sample["x"] == 0 else 1000, np.uint8)}
+
+    def shared():
+        return sum(child.memory_info().shared for child in psutil.Process().children())
+
+    with r.ReaderHolder(r.Multiprocess(r.Batch(r.Map(r.Memory({"x": np.arange(5000)}), sized), 1), 1)) as reader:
+        huge = reader.read_next()
+        before = shared()
+        assert huge["x"].all()
+        del huge
+        assert all(reader.read_next()["x"].sum() == 1000 for _ in range(300))
+        assert shared() < before - (30 << 20)
+
+
+def test_batches_stay_in_memory_where_python_lacks_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.setattr("tempfile.tempdir", "/nowhere")
+    assert values(read(numbers(4, {"batch": 2}, num_workers=1))) == [[0, 1], [2, 3]]
+
+
+def test_a_result_without_memory_is_not_called_unpicklable():
+    class Huge:
+        def __reduce__(self):
+            raise MemoryError
+
+    with pytest.raises(r.WorkerError, match=r"no memory left.*smaller batch"):
+        read(numbers(1, lambda _: {"x": Huge()}, num_workers=1))
+
+
+PROGRAM = """
+import resource, sys, multiprocess, numpy as np
+from feedline import readers as r
+
+def count(workers, prefetch):
+    with r.ReaderHolder(r.Multiprocess(r.Batch(r.Memory({"x": np.arange(2000)}), 2), workers, prefetch)) as reader:
+        return len(list(reader))
+
+with multiprocess.Pool(1) as pool:
+    print(pool.apply_async(count, (1, 2)).get(60))
+resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+for workers, prefetch in (12, 1), (2, 24):
+    try:
+        count(workers, prefetch)
+    except (OSError, r.WorkerError) as error:
+        print(error)
+"""
+
+
+def test_workers_start_inside_a_pool_and_name_the_remedy_for_too_few_descriptors():
+    done = run_python("-c", PROGRAM)
+    in_pool, *refusals = done.stdout.splitlines()
+    assert in_pool == "1000"
+    assert ["ulimit -n" in refusal for refusal in refusals] == [True, True], done.stdout + done.stderr
