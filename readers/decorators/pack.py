@@ -70,7 +70,7 @@ class Pack(PooledDecorator):
         added = ["position_ids", "segment_ids", *(["labels"] if self.labels else [])]
         return {name: Field(dtype, [self.length]) for name, dtype in (dtypes | dict.fromkeys(added, np.int64)).items()}
 
-    def inspect_pool(self, pool: Chunk, run: Run) -> None:
+    def _step_inspect_pool(self, pool: Chunk, run: Run) -> None:
         names = self._packed(pool.columns)
         for name in names:
             if name not in pool.columns:

@@ -39,7 +39,7 @@ class PooledDecorator(Collector):
     def regroup(self, samples: list[Sample], rng: np.random.Generator) -> Iterable[Sample]:
         raise ConfigError(f"{type(self).__name__} needs a method regroup(self, samples, rng).")
 
-    def inspect_pool(self, pool: Chunk, run: Run) -> None:
+    def _step_inspect_pool(self, pool: Chunk, run: Run) -> None:
         """For a built-in step: check and count the samples while their origins are known."""
 
     @property
@@ -48,6 +48,10 @@ class PooledDecorator(Collector):
 
     def row_count(self, epoch: Epoch) -> int | None:
         return None
+
+    def _step_pool_start(self, cursor: int) -> int:
+        """The source's cursor from which a resumed pass reads."""
+        return cursor // _ROWS_PER_POOL
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         require_count("pool", self.pool)
@@ -65,7 +69,7 @@ class PooledDecorator(Collector):
             beginning, delivered = int(pool.positions[-1]) + 1, 0
 
     def _regrouped(self, pool: Chunk, beginning: int, run: Run) -> Chunk:
-        self.inspect_pool(pool, run)
+        self._step_inspect_pool(pool, run)
         key = run.epoch.key(self.salt, beginning, int(pool.keys[0]))  # The first sample tells the ranks apart.
         with OwnGlobals(key):
             made = self.regroup(list(pool.samples()), np.random.default_rng(key))

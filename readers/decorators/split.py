@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..base import ReaderBase, Reorder
+from ..base import ReaderBase, Reorder, blocks_of
 from ..engine.chunk import Array, Chunk, recut
 from ..engine.randomness import Epoch, Indices, derive, permute, scramble, uniforms
 from ..engine.run import Run
@@ -101,7 +101,7 @@ class Split(Reorder):
         return tickets.updated({"index": self._in_source(tickets.indices)})
 
     def block_starts(self) -> Indices | None:
-        starts = self.source.block_starts() if self.indexed else None
+        starts = blocks_of(self.source)
         if starts is None:
             return None
         held_before = np.searchsorted(self._gaps + np.arange(len(self._gaps)), starts)
