@@ -21,8 +21,8 @@ _PLAIN: dict[Any, tuple[Any, str]] = {
     str: (str, "text"),
     type(None): (type(None), "null"),
 }
-_SEQUENCES = (list, tuple, collections.abc.Sequence, collections.abc.Iterable)
-_MAPPINGS = (dict, collections.abc.Mapping)
+SEQUENCES = (list, tuple, collections.abc.Sequence, collections.abc.Iterable)
+MAPPINGS = (dict, collections.abc.Mapping)
 
 
 class Schema:
@@ -51,6 +51,7 @@ class Schema:
             name = option_key[-1]
             if name not in self.parameters and not (self.open_ended and isinstance(name, str)):
                 raise config.unknown(option_key, [n for n in self.parameters if n not in supplied])
+            config.require_resolved(option_key)
             hint = self.hints.get(name, Any)
             try:
                 with config.at(option_key):
@@ -71,14 +72,14 @@ class _Misfit(Exception):
     pass
 
 
-def _alternatives(hint: Any) -> tuple[Any, ...]:
+def alternatives(hint: Any) -> tuple[Any, ...]:
     return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
 
 
 def _fitted(value: Any, hint: Any) -> Any:
     """The value as the annotation wants it. Only if nothing else fits does one item become a list of one."""
     for wrap in (False, True):
-        for alternative in _alternatives(hint):
+        for alternative in alternatives(hint):
             try:
                 return _fitted_to_one(value, alternative, wrap)
             except _Misfit:
@@ -96,7 +97,7 @@ def _fitted_to_one(value: Any, hint: Any, wrap: bool) -> Any:
         fits = isinstance(value, _PLAIN[kind][0]) and (kind is bool or not isinstance(value, bool))
     elif kind is Literal:
         fits = any(type(value) is type(choice) and value == choice for choice in inner)
-    elif kind in _SEQUENCES:
+    elif kind in SEQUENCES:
         if isinstance(value, (str, os.PathLike, numbers.Number)) and wrap:
             value = [value]
         if isinstance(value, (list, tuple)):
@@ -104,7 +105,7 @@ def _fitted_to_one(value: Any, hint: Any, wrap: bool) -> Any:
             items = [_fitted(item, inner[0]) for item in value] if alike else value
             return tuple(items) if kind is tuple else items
         fits = hasattr(value, "__len__") and not isinstance(value, (str, Mapping))
-    elif kind in _MAPPINGS:
+    elif kind in MAPPINGS:
         fits = isinstance(value, Mapping)
     elif kind is collections.abc.Callable:
         return resolve(value, "function") if value is not None else _fitted_to_one(value, str, wrap)
@@ -121,15 +122,15 @@ def _fitted_to_one(value: Any, hint: Any, wrap: bool) -> Any:
 def expected(hint: Any) -> str:
     """An annotation in a user's words."""
     words = []
-    for alternative in _alternatives(hint):
+    for alternative in alternatives(hint):
         kind, inner = typing.get_origin(alternative) or alternative, typing.get_args(alternative)
         if kind in _PLAIN:
             words.append(_PLAIN[kind][1])
         elif kind is Literal:
             words.extend(map(repr, inner))
-        elif kind in _SEQUENCES:
+        elif kind in SEQUENCES:
             words.append("a list" + (f" (each {expected(inner[0])})" if inner and inner[0] is not Any else ""))
-        elif kind in _MAPPINGS:
+        elif kind in MAPPINGS:
             words.append("a mapping")
         elif kind is collections.abc.Callable:
             words.append("a function")
@@ -139,8 +140,12 @@ def expected(hint: Any) -> str:
 
 
 def _advice(value: Any, hint: Any) -> str:
-    kinds = _alternatives(hint)
+    kinds = alternatives(hint)
     choices = [choice for kind in kinds if typing.get_origin(kind) is Literal for choice in typing.get_args(kind)]
     if choices and isinstance(value, str) and (nearest := suggest(value, choices)).startswith("Did"):
         return f" {nearest}"
+    items = value if isinstance(value, list) else [value]
+    takes_text = any(str in alternatives(inner) for kind in kinds for inner in (kind, *typing.get_args(kind)))
+    if takes_text and value is not None and any(item is None or isinstance(item, bool) for item in items):
+        return " YAML reads yes, no, on, off and null as other than text. If it is text, put it in quotes."
     return " If it is text, put it in quotes." if str in kinds and isinstance(value, (bool, int, float)) else ""

@@ -19,6 +19,8 @@ class Config(dict[str, Any]):
     def __init__(self, values: Mapping[str, Any] | None = None, places: Places | None = None) -> None:
         super().__init__(values or {})
         self.places = places or {}
+        #: Why a key that came from OmegaConf has no value. See `from_omegaconf`.
+        self.unresolved: dict[Key, str] = {}
 
     def place(self, key: Key) -> str:
         """The prefix "file:line: " of a key or, failing that, of the nearest key above it."""
@@ -40,6 +42,11 @@ class Config(dict[str, Any]):
 
     def error(self, key: Key, message: str) -> ConfigError:
         return _placed(f"{self.place(key)}{self.dotted(key)}: {message}")
+
+    def require_resolved(self, key: Key) -> None:
+        for inner, reason in self.unresolved.items():
+            if inner[: len(key)] == key:
+                raise self.error(inner, reason)
 
     def unknown(self, key: Key, known: Any, noun: str = "option") -> ConfigError:
         return _placed(f"{self.place(key)}{self.dotted(key[:-1])} has no {noun} '{key[-1]}'. {suggest(key[-1], known)}")

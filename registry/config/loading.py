@@ -1,15 +1,23 @@
 """Loading a config: its file, its reader file, overrides and references."""
 
+import functools
+import inspect
+import operator
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from ...readers import ConfigError, DataError
+from ...readers import ConfigError
+from ...readers.errors import log
 from ...readers.storage.locations import PathName
-from ...readers.storage.textfile import as_utf8
-from .keys import Config, list_position
+from ..names import BUILT_IN
+from .futile import why_futile
+from .inheritance import BASE, read_with_bases
+from .keys import Config, list_position, step_name
 from .limits import Budget, Limits
-from .references import resolved
+from .omega import from_omegaconf, is_omegaconf
+from .references import resolved, resolved_key
 from .yaml_file import Key, parse
 
 
@@ -21,50 +29,52 @@ def load_config(
     max_depth: int = Limits.max_depth,
     max_values: int = Limits.max_values,
 ) -> dict[str, Any]:
-    """Read a YAML file, lay the file in `Global.reader_yml` over it, then `a.b=c` overrides, and resolve `${a.b}`."""
+    """Read a YAML file over its `_base_`, lay `Global.reader_yml` and `a.b=c` overrides over it, and resolve `${}`."""
     limits = Limits(max_bytes, max_depth, max_values)
     changes = [
         _parse_override(text, limits) for text in ([overrides] if isinstance(overrides, str) else overrides or ())
     ]
-    config = _read(os.fspath(path), limits)
+    config = read_with_bases(os.fspath(path), limits)
     if reader_file := _reader_file(config, changes, limits):
         with config.at(("Global", "reader_yml")):
-            layer = _read(reader_file, limits)
+            layer = read_with_bases(reader_file, limits)
         for name, section in layer.items():
             _merge(config, name, section)
         config.places.update({key: place for key, place in layer.places.items() if key})
-    for change in changes:
-        _override(config, *change)
-    return resolved(config, limits)
+    before = {name: list(section) if isinstance(section, dict) else [] for name, section in config.items()}
+    changed = [(key, dotted) for dotted, value in changes for key in _override(config, dotted, value)]
+    referenced: set[Key] = set()
+    config = resolved(config, limits, referenced)
+    for key, dotted in changed:
+        still_set = config.places.get(key) == f"-o {dotted}"
+        if still_set and (reason := why_futile(config, key, before, referenced)):
+            log.warning("-o %s has no effect on the readers: %s", config.dotted(key), reason)
+    return config
 
 
 def as_config(config: Mapping[str, Any] | PathName) -> Config:
-    """A loaded config as it is; a path loaded; any other dict with its references resolved."""
+    """A loaded config as it is; a path loaded; any other mapping with its references resolved."""
     if isinstance(config, (str, os.PathLike)):
         config = load_config(config)
     if not isinstance(config, Mapping):
         raise ConfigError(f"A config is a dict or the path of a YAML file, not {type(config).__name__}.")
-    return config if isinstance(config, Config) else resolved(Config(config), Limits())
+    if isinstance(config, Config):
+        return config
+    if BASE in config:
+        log.warning("%s has no effect in a config that was loaded elsewhere. Pass the file's path instead.", BASE)
+    return _of_omegaconf(config) if is_omegaconf(config) else resolved(Config(config), Limits())
 
 
-def _read(name: str, limits: Limits) -> Config:
-    try:
-        with open(os.path.expanduser(name), "rb") as file:
-            data = file.read(limits.max_bytes + 1)
-    except OSError as error:
-        hint = "" if os.path.isabs(name) else f" Relative paths start at {os.getcwd()}."
-        raise ConfigError(f"{name}: cannot read the config ({error.strerror}).{hint}") from None
-    if len(data) > limits.max_bytes:
-        raise ConfigError(f"{name}: more than {limits.max_bytes} bytes. If this is a config, raise max_bytes.")
-    try:
-        text = as_utf8(data, name, advice="Remove them,").decode()
-    except DataError as error:
-        raise ConfigError(str(error)) from None
-    values, places = parse(text, name, Budget(limits))
-    if not isinstance(values, dict):
-        found = "empty" if values is None else f"a {type(values).__name__}"
-        raise ConfigError(f"{name}: a config maps sections such as TrainReader to their keys, but this is {found}.")
-    return Config(values, {**places, (): name})
+def _of_omegaconf(node: Any) -> Config:
+    config = Config()
+    config.update(from_omegaconf(node, (), config.unresolved))
+    for key in list(config.unresolved):  # It may be a reference that only we can follow, as to a step by its name.
+        owner: Any = functools.reduce(operator.getitem, key[:-1], config)
+        with suppress(ConfigError):
+            if "???" not in str(value := resolved_key(config, key, Limits(), strict=True)):  # Its mark for missing.
+                owner[key[-1]] = value
+                del config.unresolved[key]
+    return config
 
 
 def _reader_file(config: Config, changes: list[tuple[str, Any]], limits: Limits) -> str | None:
@@ -73,8 +83,9 @@ def _reader_file(config: Config, changes: list[tuple[str, Any]], limits: Limits)
     for dotted, value in changes:
         if dotted.split(".")[0] == "Global" and dotted.count(".") <= 1:
             _override(early, dotted, value)
-    settings = resolved(Config({"Global": early["Global"]}, early.places), limits)["Global"]
-    name = settings.get("reader_yml") if isinstance(settings, dict) else None
+    if not isinstance(early["Global"], dict) or "reader_yml" not in early["Global"]:
+        return None
+    name = resolved_key(Config({"Global": early["Global"]}, early.places), ("Global", "reader_yml"), limits, False)
     if not isinstance(name, (str, type(None))):
         raise early.error(("Global", "reader_yml"), f"expected the path of a YAML file, not {name!r}.")
     return name
@@ -93,7 +104,9 @@ def _parse_override(text: str, limits: Limits) -> tuple[str, Any]:
     return dotted.strip(), parse(value, f"-o {text}", Budget(limits))[0]
 
 
-def _override(config: Config, dotted: str, value: Any) -> None:
+def _override(config: Config, dotted: str, value: Any) -> list[Key]:
+    """Returns the keys that it set."""
+    changed: list[Key]
     parts = dotted.split(".")
     if len(parts) == 1:
         _merge(config, dotted, value)
@@ -106,6 +119,16 @@ def _override(config: Config, dotted: str, value: Any) -> None:
     for key in changed:
         config.places = {old: place for old, place in config.places.items() if old[: len(key)] != key}
         config.places[key] = f"-o {dotted}"
+    return changed
+
+
+def _spelt_out(step: Any) -> Any:
+    """A built-in step that was given the value of its first option, with that option's name."""
+    name = step_name(step)
+    if name not in BUILT_IN or step[name] is None or isinstance(step[name], dict):
+        return step
+    options = list(inspect.signature(BUILT_IN[name].__init__).parameters)[2:]
+    return {name: {options[0]: step[name]}} if options else step
 
 
 def _set(container: Any, parts: list[str], value: Any, key: Key = ()) -> Key:
@@ -117,6 +140,8 @@ def _set(container: Any, parts: list[str], value: Any, key: Key = ()) -> Key:
             rest = parts
         if rest and isinstance(container[at], str):
             container[at] = {container[at]: None}  # A step without options gets some.
+        if len(rest) > 1 and key[-1:] == ("decorators",):
+            container[at] = _spelt_out(container[at])
         part = at
     elif not isinstance(container, dict):
         raise ConfigError(f"'{key[-1]}' is {container!r:.40}, which has no keys. Set '{key[-1]}' as a whole.")

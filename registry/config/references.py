@@ -1,5 +1,8 @@
-"""`${a.b}` in a config's text: the value of another key. `$${` is a literal `${`."""
+"""`${a.b}` in a config's text: the value of another key. `${env:NAME}`: that of a variable. `$${` is `${`."""
 
+import functools
+import operator
+import os
 import re
 from typing import Any
 
@@ -7,21 +10,34 @@ from ...readers import ConfigError, Memory
 from ...readers.errors import suggest
 from .keys import SECTIONS, Config, list_position, step_name
 from .limits import Budget, Limits
-from .yaml_file import Key
+from .omega import from_omegaconf, is_omegaconf
+from .yaml_file import Key, parse
 
-_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+#: A variable's default may hold references.
+_REFERENCE = re.compile(r"\$(\$?)\{(env:(?:[^{}]|\{[^{}]*\})*|[^{}]*)\}")
 
 
-def resolved(config: Config, limits: Limits) -> Config:
-    """A copy without references. Outside the reader sections, one that leads nowhere is the trainer's and stays."""
+def resolved(config: Config, limits: Limits, referenced: set[Key] | None = None) -> Config:
+    """A copy without references. Outside the reader sections, one that leads nowhere is the trainer's and stays.
+
+    `referenced` gets the keys that they led to.
+    """
     resolver, values = _Resolver(config, limits), {}
     for name, item in config.items():
         resolver.strict = name in SECTIONS.values()
-        try:
-            values[name] = resolver.expand(item, (name,), ())
-        except RecursionError:
-            raise config.error((name,), "nested too deeply, with its references filled in. Flatten it.") from None
-    return Config(values, config.places)
+        values[name] = resolver.value_at((name,), item)
+    if referenced is not None:
+        referenced.update(resolver.referenced)
+    result = Config(values, config.places)
+    result.unresolved = config.unresolved
+    return result
+
+
+def resolved_key(config: Config, key: Key, limits: Limits, strict: bool) -> Any:
+    """One value without its references. Unless `strict`, one that leads nowhere stays."""
+    resolver = _Resolver(config, limits)
+    resolver.strict = strict
+    return resolver.value_at(key, functools.reduce(operator.getitem, key, config))
 
 
 def _holds_samples(section: dict[Any, Any]) -> bool:
@@ -37,8 +53,17 @@ class _Resolver:
         self.strict = False
         #: The ids of the dicts and lists met so far. In a config that Python made, aliases are shared objects.
         self.met: set[int] = set()
+        self.referenced: set[Key] = set()
+
+    def value_at(self, key: Key, value: Any) -> Any:
+        try:
+            return self.expand(value, key, ())
+        except RecursionError:
+            raise self.config.error(key, "nested too deeply, with its references filled in. Flatten it.") from None
 
     def expand(self, value: Any, key: Key, trail: tuple[str, ...]) -> Any:
+        if is_omegaconf(value):
+            return from_omegaconf(value, key, self.config.unresolved)
         if trail:
             self._spend(key, value)
         if type(value) in (dict, list):
@@ -58,7 +83,7 @@ class _Resolver:
             return value
         whole = _REFERENCE.fullmatch(value)
         if whole:
-            return self._follow(whole, key, trail)
+            return self._follow(whole, key, trail, whole=True)
         text = _REFERENCE.sub(lambda match: self._as_text(match, key, trail), value)
         if len(text) > self.limits.max_bytes:
             raise self.config.error(key, "references expand to too long a text. If that is meant, raise max_bytes.")
@@ -77,11 +102,13 @@ class _Resolver:
         self._spend(key, text := str(value), 0)
         return text
 
-    def _follow(self, match: re.Match[str], key: Key, trail: tuple[str, ...]) -> Any:
+    def _follow(self, match: re.Match[str], key: Key, trail: tuple[str, ...], whole: bool = False) -> Any:
         escaped, dotted = match.groups()
         self._spend(key, None)
         if escaped:
             return match[0][1:]
+        if dotted.startswith("env:"):
+            return self._variable(match, key, trail, whole)
         if dotted in trail or len(trail) > self.limits.max_depth:
             raise self.config.error(key, f"references go round in a circle: {' -> '.join((*trail, dotted))}.")
         try:
@@ -90,7 +117,26 @@ class _Resolver:
             if not self.strict:
                 return match[0]
             raise self.config.error(key, f"{match[0]} leads nowhere: {error}") from None
+        self.referenced.add(target_key)
         return self.expand(target, target_key, (*trail, dotted))
+
+    def _variable(self, match: re.Match[str], key: Key, trail: tuple[str, ...], whole: bool) -> Any:
+        name, has_default, default = (part.strip() for part in match[2].removeprefix("env:").partition(","))
+        text = os.environ.get(name)
+        if text is None and not has_default:
+            if not self.strict and key[0] != "Global":
+                return match[0]
+            raise self.config.error(
+                key, f"the environment variable {name} is not set. Set it, or write a default: ${{env:{name},VALUE}}."
+            )
+        if text is None and "${" in default:
+            return self.expand(default, key, trail)
+        text = default if text is None else text
+        if not whole:
+            return text
+        self._spend(key, None, len(text))  # Parsing is slow for its size.
+        with self.config.at(key):
+            return parse(text, f"the value of {name}", self.budget)[0]
 
     def _find(self, dotted: str) -> tuple[Any, Key]:
         value: Any = self.config

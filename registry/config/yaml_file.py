@@ -44,12 +44,21 @@ class _Loader(yaml.SafeLoader):
         super().fetch_flow_collection_start(token_class)  # type: ignore[no-untyped-call]
 
 
+class _Dumper(yaml.SafeDumper):
+    """Quotes the text that either YAML 1.1 or `_Loader` would take for something else."""
+
+
 for _name, _pattern in (
     ("int", r"[-+]?(0|[1-9][0-9_]*|0x[0-9a-fA-F][0-9a-fA-F_]*)$"),
     ("float", r"[-+]?(([0-9][0-9_]*\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+|\.(inf|Inf|INF))$"),
     ("float", r"\.(nan|NaN|NAN)$"),
 ):
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(_pattern), list("-+.0123456789"))  # type: ignore[no-untyped-call]
+    for _user in (_Loader, _Dumper):
+        _user.add_implicit_resolver(_TAG + _name, re.compile(_pattern), list("-+.0123456789"))  # type: ignore[no-untyped-call]
+
+
+def dump(values: Any, in_unicode: bool) -> str:
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, default_flow_style=False, allow_unicode=in_unicode)
 
 
 def parse(text: str, name: str, budget: Budget) -> tuple[Any, Places]:
