@@ -10,6 +10,8 @@ from ...registry.paddleocr import build_dataloader
 from ...registry.paddleocr.v2.foreign import import_ppocr
 from ...registry.paddleocr.v2.loader import STOCK_NAME
 
+RUNS_A_PROGRAM = True
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("script", help="such as tools/train.py")

@@ -25,8 +25,9 @@ class Outline:
         return self.area * (1 - shrink_ratio**2) / sum(math.dist(*edge) for edge in self.edges)
 
     def offset(self, distance: float) -> list[Array]:
-        offsetter = clipper().PyclipperOffset()
-        offsetter.AddPath(self.points.astype(np.int64).tolist(), clipper().JT_ROUND, clipper().ET_CLOSEDPOLYGON)
+        library = clipper()
+        offsetter = library.PyclipperOffset()
+        offsetter.AddPath(self.points.astype(np.int64).tolist(), library.JT_ROUND, library.ET_CLOSEDPOLYGON)
         return [np.array(path, np.int32) for path in offsetter.Execute(distance)]
 
     def draw_border(self, thresholds: Array, mask: Array, shrink_ratio: float, low: float, high: float) -> None:
@@ -47,15 +48,20 @@ def _draw_edge(
     """Raise the thresholds within reach of the edge from A to B."""
     top, left = max(0, math.ceil(min(ay, by) - reach)), max(0, math.ceil(min(ax, bx) - reach))
     near = region[top : max(0, int(max(ay, by) + reach) + 1), left : max(0, int(max(ax, bx) + reach) + 1)]
+    if not near.size:
+        return
     x = np.arange(left, left + near.shape[1], dtype=np.float32)
     y = np.arange(top, top + near.shape[0], dtype=np.float32)[:, None]
-    length = math.hypot(bx - ax, by - ay)
-    to_a, to_b = (x - ax) ** 2 + (y - ay) ** 2, (x - bx) ** 2 + (y - by) ** 2
-    to_line = np.abs((x - ax) * ((by - ay) / length) - (y - ay) * ((bx - ax) / length))
+    xa, xb, ya, yb, length = x - ax, x - bx, y - ay, y - by, math.hypot(bx - ax, by - ay)
+    distance = xa * ((by - ay) / length) - ya * ((bx - ax) / length)
+    np.abs(distance, out=distance)
     # DB's own rule, and not quite the distance to the segment: the nearer end wherever A-pixel-B is acute.
-    acute = (x - ax) * (x - bx) > (ay - y) * (y - by)
-    distance = np.where(acute, np.sqrt(np.minimum(to_a, to_b)), to_line)
-    np.maximum(near, high - distance * ((high - low) / reach), out=near)
+    to_end = xa * xa + ya * ya
+    np.minimum(to_end, xb * xb + yb * yb, out=to_end)
+    np.sqrt(to_end, out=distance, where=xa * xb > -ya * yb)
+    distance *= (low - high) / reach
+    distance += high
+    np.maximum(near, distance, out=near)
 
 
 def why_ignored(given: Array, clipped: Array, min_size: float) -> str:
@@ -73,11 +79,11 @@ def stacked(polygons: Sequence[Array] | Array) -> Array:
         return polygons
     if not len(polygons):
         return np.empty((0, 4, 2), np.float32)
-    places = np.arange(max(map(len, polygons)))
-    return np.array([p if len(p) == len(places) else np.asarray(p)[np.minimum(places, len(p) - 1)] for p in polygons])
+    most = max(map(len, polygons))
+    return np.array([p if len(p) == most else np.asarray(p)[np.arange(most).clip(0, len(p) - 1)] for p in polygons])
 
 
 def touching(polygons: Array, low: Array, high: Array) -> Array:
     """Which of the stacked polygons' boxes meet the rectangle between two corners. Several rectangles: for each."""
     meets = (polygons.max(axis=1) >= low[..., None, :]) & (polygons.min(axis=1) <= high[..., None, :])
-    return np.asarray(meets.all(axis=-1))
+    return np.asarray(meets[..., 0] & meets[..., 1])

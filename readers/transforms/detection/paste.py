@@ -53,10 +53,12 @@ class PasteText(PartnerTransform, ImageTransform):
         for partner in partners:
             quads, unwanted = polygons_of(partner)
             count = max(1, min(int(self.share * len(quads)), _MOST_PASTED))
+            other, taken, quads = self.image_of(partner), stacked(polygons), list(stacked(quads))
             for at in rng.permutation(np.flatnonzero(~unwanted))[:count].tolist():
-                corners = self._paste(page, stacked(polygons), self.image_of(partner), stacked(quads)[at], rng)
+                corners = self._paste(page, taken, other, quads[at], rng)
                 if corners is not None:
                     polygons.append(corners)
+                    taken = stacked(polygons)
                     texts.append(partner["texts"][at])
         limits = np.array(page.shape[1::-1], np.float32)
         as_array = isinstance(sample["polygons"], np.ndarray)

@@ -12,6 +12,7 @@ from ....readers.host.opencv import cv2
 from ....readers.transforms.detection.outline import Outline, stacked, touching
 from ....readers.transforms.detection.polygons import clipper
 from ....readers.transforms.image.base import height_and_width
+from .moves import Move, MovedPage, moved
 from .page_augment import PageStep
 
 #: Clipper works on integers, so polygons are cut on a grid this much finer than the pixels.
@@ -20,24 +21,29 @@ _LEAST_AREA, _LEAST_SIDE = 80, 0.35
 
 
 class _Crop(PageStep):
-    """Points and sizes are x, y throughout."""
+    """Makes the `moves` of an IaaAugment right before it too, to spare most of their work. Sizes are x, y."""
 
     def __init__(
         self,
         source: ReaderBase,
-        size: Sequence[int] = (640, 640),
-        max_tries: int = 10,
-        min_crop_side_ratio: float = 0.1,
-        keep_ratio: bool = True,
+        size: Sequence[int],
+        max_tries: int,
+        min_crop_side_ratio: float,
+        keep_ratio: bool,
+        moves: Sequence[Move] = (),
     ) -> None:
         super().__init__(source)
         require_count("max_tries", max_tries, 0)
         require(0 <= min_crop_side_ratio <= 1, f"min_crop_side_ratio must be from 0 to 1, not {min_crop_side_ratio}.")
-        self.size = np.array(height_and_width(size))
+        self.size, self.moves = np.array(height_and_width(size)), moves
         self.tries, self.least, self.keep_ratio = max_tries, min_crop_side_ratio, keep_ratio
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**super().output_spec(spec), "image": Field(np.uint8, (*self.size[::-1].tolist(), 3))}
+
+    def _page(self, sample: Sample, rng: np.random.Generator) -> tuple[MovedPage, Array]:
+        image = MovedPage(self.image_of(sample), self.moves, rng)
+        return image, moved(stacked(sample["polygons"]), image.matrix)
 
     def _scaling(self, extent: Array, most: float) -> tuple[Array, Array]:
         """The factors for a crop's points, and its new size."""
@@ -46,18 +52,17 @@ class _Crop(PageStep):
         scale = min(most, *(self.size / extent))
         return np.full(2, scale), np.maximum(1, (extent * scale).astype(int))
 
-    def _placed(self, image: Array, low: Array, high: Array, size: Array, offset: Sequence[int]) -> Array:
+    def _placed(self, image: MovedPage, low: Array, high: Array, size: Array, offset: Sequence[int]) -> Array:
         (left, top), (width, height) = offset, size.tolist()
         canvas = np.zeros((self.size[1], self.size[0], 3), np.uint8)
-        crop = image[low[1] : high[1], low[0] : high[0]]
-        cv2.resize(crop, (width, height), dst=canvas[top : top + height, left : left + width])
+        cv2.resize(image.part(low, high), (width, height), dst=canvas[top : top + height, left : left + width])
         return canvas
 
 
 class CropBetweenText(_Crop):
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        image, polygons = self.image_of(sample), stacked(sample["polygons"])
-        low, high = self._window(polygons[~np.asarray(sample["ignore"], bool)], np.array(image.shape[1::-1]), rng)
+        image, polygons = self._page(sample, rng)
+        low, high = self._window(polygons[~np.asarray(sample["ignore"], bool)], image.size, rng)
         scale, size = self._scaling(high - low, np.inf)
         polygons = (polygons - low) * scale
         canvas = self._placed(image, low, high, size, (0, 0))
@@ -92,8 +97,8 @@ class CropThroughText(_Crop):
     """A polygon of which too little is left is ignored, so that its remains are not learnt as background."""
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        image, polygons = self.image_of(sample), stacked(sample["polygons"])
-        ignore, page = np.array(sample["ignore"], bool), np.array(image.shape[1::-1])
+        image, polygons = self._page(sample, rng)
+        ignore, page = np.array(sample["ignore"], bool), image.size
         low, high, kept = np.zeros(2, int), page, np.ones(len(polygons), bool)
         shortest = np.minimum((self.least * page).astype(int), self.size).clip(1)
         for _ in range(0 if ignore.all() else self.tries):

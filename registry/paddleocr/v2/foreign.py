@@ -40,6 +40,7 @@ class ForeignOperator(PartnerTransform):
     """Gets a dict of its own, with PaddleOCR's keys. `settings` is Global, most of which is the trainer's."""
 
     neutral_options = ("settings", "known")
+    _step_calls_users_code = True
 
     def __init__(
         self,
@@ -84,8 +85,7 @@ class ForeignOperator(PartnerTransform):
         if result is None:
             raise DataError(f"{self.name} rejected the sample.", f"rejected by {self.name}")
         require(isinstance(result, Mapping), f"{self.name} must return a dict, not {type(result).__name__}.")
-        # A copy, since an operator may fill the same array again.
-        return {NATIVE_NAMES.get(key, key): detached(value) for key, value in result.items() if key != "ext_data"}
+        return {NATIVE_NAMES.get(key, key): value for key, value in result.items() if key != "ext_data"}
 
 
 def _as_data(sample: Sample) -> Sample:
@@ -94,6 +94,8 @@ def _as_data(sample: Sample) -> Sample:
 
 class ForeignCollate(Transform):
     """Gets a batch whose fields are lists. The entries of its result are numbered."""
+
+    _step_calls_users_code = True
 
     def __init__(self, source: ReaderBase, name: str, keys: Sequence[str]) -> None:
         module = import_ppocr("ppocr.data.collate_fn", f"feedline has no collate class {name}. So")

@@ -12,7 +12,7 @@ from ....readers.transforms.text.join import JoinTextLines
 from ...config.yaml_file import Key
 from ...plan import Step
 from . import crops, labels, layout, line_augment, maps, page_augment
-from .page_augment import Move
+from .moves import Move
 
 _NUMBER = r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*"
 
@@ -233,6 +233,24 @@ def _move(entry: Mapping[str, Any]) -> Move:
     return Move(kind, prob, low, high, bool(given.get("fit_output")))
 
 
+def _cropper(kind: type) -> Callable[..., None]:
+    def crop(
+        chain: Chain,
+        size: Sequence[int] = (640, 640),
+        max_tries: int = 10,
+        min_crop_side_ratio: float = 0.1,
+        keep_ratio: bool = True,
+    ) -> None:
+        options = {"size": size, "max_tries": max_tries, "min_crop_side_ratio": min_crop_side_ratio}
+        if chain.steps and chain.steps[-1].make is page_augment.MovePage and chain.partner_steps != len(chain.steps):
+            before = chain.steps.pop()
+            chain.add(kind, f"{before.name}+{chain.key[-1]}", keep_ratio=keep_ratio, **options, **before.options)
+        else:
+            chain.add(kind, keep_ratio=keep_ratio, **options)
+
+    return crop
+
+
 #: A function adds an operator's steps to the chain. A class is its one step, and takes its arguments as they are.
 OPERATORS: dict[str, Callable[..., Any]] = {
     "DecodeImage": _decode,
@@ -254,8 +272,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "IaaAugment": _move_page,
     "ColorJitter": page_augment.JitterColors,
     "RandomPerspective": page_augment.WarpPage,
-    "EastRandomCropData": crops.CropBetweenText,
-    "RandomCrop": crops.CropThroughText,
+    "EastRandomCropData": _cropper(crops.CropBetweenText),
+    "RandomCrop": _cropper(crops.CropThroughText),
     "MakeBorderMap": maps.BorderMap,
     "MakeShrinkMap": maps.ShrinkMap,
 }

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ....readers.errors import require
 from ....readers.host.opencv import cv2
 from ....readers.transforms.detection.outline import Outline, stacked
 from .layout import ColorImageStep
+from .moves import Move, MovedPage, fitted, moved, shift, turn
 
 
 class PageStep(ColorImageStep):
@@ -36,62 +36,15 @@ class PageStep(ColorImageStep):
         return {**sample, "image": image, "polygons": polygons.astype(np.float32)}
 
 
-def _moved(points: Array, matrix: Array) -> Array:
-    projected = points @ matrix[:, :2].T + matrix[:, 2]
-    return np.asarray(projected[..., :2] / projected[..., 2:])
-
-
-def _shift(x: float, y: float) -> Array:
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], np.float64)
-
-
-def _turn(centre: tuple[float, float], degrees: float, scale: float = 1) -> Array:
-    return np.vstack([cv2.getRotationMatrix2D(centre, degrees, scale), [0, 0, 1]])
-
-
-def _fitted(matrix: Array, width: int, height: int) -> tuple[Array, int, int]:
-    """The matrix that brings the whole warped image into view, and its extent."""
-    corners = _moved(np.array([[0, 0], [width, 0], [width, height], [0, height]]), matrix)
-    low, high = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
-    return _shift(*-low) @ matrix, int(high[0] - low[0]), int(high[1] - low[1])
-
-
-class Move(NamedTuple):
-    """One of `augmenter_args`: Fliplr, Flipud, Affine or Resize, with the range of its angle or factor."""
-
-    kind: str
-    prob: float
-    low: float = 0
-    high: float = 0
-    fit_output: bool = False
-
-
 class MovePage(PageStep):
     def __init__(self, source: ReaderBase, moves: Sequence[Move]) -> None:
         super().__init__(source)
         self.moves, self.needs = moves, ("image", "polygons")
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
-        image, polygons = self.image_of(sample), stacked(sample["polygons"])
-        for move, (chance, draw) in zip(self.moves, rng.random((len(self.moves), 2)).tolist(), strict=True):
-            if chance < move.prob:
-                image, matrix = self._made(image, move, move.low + draw * (move.high - move.low))
-                polygons = _moved(polygons, matrix)
-        return self.changed(sample, image, polygons)
-
-    def _made(self, image: Array, move: Move, amount: float) -> tuple[Array, Array]:
-        height, width = image.shape[:2]
-        if move.kind == "Fliplr":
-            return cv2.flip(image, 1), _shift(width - 1, 0) @ np.diag([-1, 1, 1])
-        if move.kind == "Flipud":
-            return cv2.flip(image, 0), _shift(0, height - 1) @ np.diag([1, -1, 1])
-        if move.kind == "Resize":
-            size = max(1, int(width * amount)), max(1, int(height * amount))
-            return cv2.resize(image, size), np.diag([amount, amount, 1])
-        matrix = _turn(((width - 1) / 2, (height - 1) / 2), amount)
-        if move.fit_output:
-            matrix, width, height = _fitted(matrix, width, height)
-        return cv2.warpAffine(image, matrix[:2], (width + move.fit_output, height + move.fit_output)), matrix
+        page = MovedPage(self.image_of(sample), self.moves, rng)
+        polygons = moved(stacked(sample["polygons"]), page.matrix)
+        return self.changed(sample, np.ascontiguousarray(page.part(0 * page.size, page.size)), polygons)
 
 
 class WarpPage(PageStep):
@@ -122,17 +75,18 @@ class WarpPage(PageStep):
         tilt, shear = np.eye(3), np.eye(3)
         tilt[2, :2] = np.array([a, b]) * 640 / max(height, width)
         shear[0, 1], shear[1, 0] = (math.tan(math.radians(angle)) for angle in shears)
-        matrix = shear @ _turn((0, 0), degrees, 1 + zoom) @ tilt @ _shift(-width / 2, -height / 2)
+        matrix = shear @ turn((0, 0), degrees, 1 + zoom) @ tilt @ shift(-width / 2, -height / 2)
         if self.fit_output:
-            matrix, width, height = _fitted(matrix, width, height)
+            matrix, extent = fitted(matrix, np.array([width, height]))
+            width, height = extent.tolist()
         else:
-            matrix = _shift(width / 2, height / 2) @ matrix
-        moved = _moved(polygons, matrix)
-        centres = moved.mean(axis=1)
-        before, after = (np.array([Outline(points).area for points in group]) for group in (polygons, moved))
+            matrix = shift(width / 2, height / 2) @ matrix
+        warped = moved(polygons, matrix)
+        centres = warped.mean(axis=1)
+        before, after = (np.array([Outline(points).area for points in group]) for group in (polygons, warped))
         kept = ((centres > 0) & (centres < (width, height))).all(axis=1) & (after > self.min_area_ratio * before)
         image = cv2.warpPerspective(image, matrix, (width, height), borderValue=self.fill)
-        return self.changed(sample, image, moved, kept)
+        return self.changed(sample, image, warped, kept)
 
 
 class JitterColors(ColorImageStep):
