@@ -93,6 +93,10 @@ class LabelList(FileReader):
         lines, row = self._locate(index)
         return f"{lines.name}:{lines.line_number(row)}"
 
+    def _image_file_of(self, index: int) -> str:
+        """For messages about the image; see `name_image_file`."""
+        return shown(self._joined(self._split(self._line(index))[0]))
+
     def read(self, index: int) -> Sample:
         lines, row = self._locate(index)
         try:
