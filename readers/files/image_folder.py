@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.chunk import Array, Sample
+from ..engine.chunk import Array, Column, Sample
+from ..engine.job import Job
+from ..engine.randomness import Indices
 from ..engine.spec import Field, Spec
 from ..errors import ConfigError, DataError, log, require
 from ..file_reader import FileReader
-from ..storage.locations import PathName, WorkingFolder, expand, is_url, read_bytes, read_small, shown
+from ..storage.locations import PathName, WorkingFolder, expand, is_url, read_bytes, read_many, read_small, shown
 from ..storage.textfile import as_utf8, quoting_advice
 
 IMAGE_SUFFIXES = (
@@ -115,6 +117,13 @@ class ImageFolder(FileReader):
         if self.labels is None:
             return {"image": image, "path": path}
         return {"image": image, "label": self.labels.item(index), "path": path}
+
+    def read_columns(self, indices: Indices, job: Job) -> dict[str, Column]:
+        paths, origins = list(map(self.origin, indices.tolist())), self.origin_codes(indices).tolist()
+        reach = job.runner.progress.reach  # So that a stalled read is named.
+        images = read_many(list(map(self.start.locate, paths)), lambda number: reach(origins[number]))
+        labels = {} if self.labels is None else {"label": self.labels[indices].tolist()}
+        return {"image": images, **labels, "path": paths}
 
     def read_field(self, name: str) -> Array | None:
         """Every sample's `label`, without opening an image."""

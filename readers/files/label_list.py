@@ -1,6 +1,7 @@
 """Text files with a line for each image: its path, a tab, and its label."""
 
 import bisect
+import contextlib
 import csv
 import errno
 import itertools
@@ -13,14 +14,26 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..engine.chunk import Column, Sample
+from ..engine.chunk import Chunk, Column, Sample
 from ..engine.job import Job, note
+from ..engine.overrides import stands_in_for
 from ..engine.randomness import Indices
 from ..engine.spec import Field, Spec
 from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
+from ..storage.concurrency import together
 from ..storage.lines import Lines
-from ..storage.locations import PathName, Paths, WorkingFolder, expand, is_url, read_bytes, read_many, shown
+from ..storage.locations import (
+    PathName,
+    Paths,
+    WorkingFolder,
+    expand,
+    fetched_ahead,
+    is_url,
+    read_bytes,
+    read_many,
+    shown,
+)
 from .image_folder import IMAGE_SUFFIXES
 
 _CLASS_NUMBER = re.compile(r"\s*[+-]?\d{1,18}\s*")
@@ -66,7 +79,9 @@ class LabelList(FileReader):
         self.start, self.root = WorkingFolder(), os.path.expanduser(root)
         self.delimiter = "\t" if delimiter == r"\t" else delimiter  # YAML reads escapes in double quotes only.
         self.label_type, self.with_path, self.strip, self.quoted = label_type, with_path, strip, quoted
-        self.lists = [Lines(name, encoding, skip_lines, max_line_bytes) for name in expand(path)]
+        names = expand(path)
+        self.lists = together(lambda name: Lines(name, encoding, skip_lines, max_line_bytes), names, names)
+        self._has_urls = is_url(self.root) or any(b"://" in lines for lines in self.lists)
         self.ends = list(itertools.accumulate(map(len, self.lists)))
         if not len(self):
             raise DataError(f"{self.lists[0].name}: the label list has no lines. Add some: path, tab, label.")
@@ -115,6 +130,16 @@ class LabelList(FileReader):
         if remark:
             note(remark)
         return {"image": image, "label": label, "path": path} if self.with_path else {"image": image, "label": label}
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        """Remote images are fetched together, and then each row is read as ever, with its own remarks and errors."""
+        paths = []
+        if self._has_urls and not job.task.row_by_row and stands_in_for(self, "read_columns", "read"):
+            for index in tickets.indices.tolist():
+                with contextlib.suppress(DataError):
+                    paths.append(self._joined(self._split(self._line(index))[0]))
+        with fetched_ahead(paths):
+            return super().load_rows(tickets, job)
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
         """For lines that need no mending and no remark, with images on a local disk."""

@@ -15,7 +15,7 @@ from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
 from ..host.ranks import rank_and_world_size
 from ..storage.offsets import cached_offsets
-from ..storage.ranges import RangeFile, gather_from, sampled_digest
+from ..storage.ranges import RangeFile, for_each, gather_from, open_all, sampled_digest
 from ..storage.scanning import (
     BAD_COMPRESSION,
     BAD_HEADER,
@@ -92,13 +92,13 @@ class RecordFiles(FileReader):
                 f"{len(paths)} files cannot be dealt to {self.num_shards} shards. Use shard_by: rows.",
             )
             paths = paths[self.shard_id :: self.num_shards]
-        self.files = [RangeFile(path, unpacks=True) for path in paths]
-        self.compressions = [self._compression(file) for file in self.files]
+        self.files = open_all(paths, unpacks=True)
+        self.compressions = for_each(self.files, lambda which: self._compression(self.files[which]))
         self.compressed = any(self.compressions)
         #: An epoch is `count` records from number `first` on, wrapping round. None: as many as there are.
         self.first, self.count = 0, num_samples
         if self.indexed or shard_by == "rows":
-            tables = list(map(self._index, range(len(self.files))))
+            tables = for_each(self.files, self._index)
             self.counts = np.array([len(table) for table in tables])
             self.starts = np.cumsum(self.counts) - self.counts
             self.table = np.concatenate(tables)

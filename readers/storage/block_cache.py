@@ -7,8 +7,6 @@ is deleted whole, so eviction needs no index and also sweeps up what a killed pr
 import contextlib
 import os
 import shutil
-import tempfile
-from pathlib import Path
 
 from ..errors import log, require
 
@@ -16,7 +14,7 @@ _LIMIT_VARIABLE = "FEEDLINE_REMOTE_CACHE_MB"
 _DEFAULT_MB = 10240
 #: A folder's file `tally` grows by one byte for each page that is stored in the folder.
 _PAGE = 4096
-_warned: set[Path] = set()
+_warned: set[str] = set()
 
 
 class BlockCache:
@@ -26,7 +24,8 @@ class BlockCache:
         megabytes = os.environ.get(_LIMIT_VARIABLE) or str(_DEFAULT_MB)
         require(megabytes.isdecimal(), f"{_LIMIT_VARIABLE} must be a whole number of 0 or more, not {megabytes!r}.")
         self.limit = int(megabytes) << 20
-        self.root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "feedline", "remote-v1")
+        # Text, since `Path` would add a tenth to the cost of fetching a small file.
+        self.root = f"{os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/feedline/remote-v1"
 
     def _generations(self) -> list[int]:
         """The folders' numbers, the newest first."""
@@ -44,17 +43,22 @@ class BlockCache:
                     return file.read(end - start)
         return None
 
+    def get_whole(self, name: str) -> bytes | None:
+        """An entry that tells its own size."""
+        for generation in self._generations() if self.limit else ():
+            with contextlib.suppress(OSError), open(f"{self.root}/{generation}/{name}", "rb", buffering=0) as file:
+                return file.readall()
+        return None
+
     def put(self, name: str, block: bytes | bytearray) -> None:
         if not self.limit:
             return
         try:
-            self.root.mkdir(0o700, parents=True, exist_ok=True)
             folder = self._room_for(len(block))
-            descriptor, partial = tempfile.mkstemp(dir=folder)
+            partial = f"{folder}/{name}.{os.urandom(8).hex()}"
             try:
-                with open(descriptor, "wb") as file:
-                    file.write(block)
-                os.replace(partial, folder / name)
+                _append(partial, block)
+                os.replace(partial, f"{folder}/{name}")
             except OSError:
                 os.unlink(partial)
                 raise
@@ -70,18 +74,34 @@ class BlockCache:
                     error.strerror,
                 )
 
-    def _room_for(self, size: int) -> Path:
+    def _room_for(self, size: int) -> str:
         """Count a block before it is written, so that a killed writer cannot leave bytes uncounted."""
-        generation = max(self._generations(), default=0)
+        generations = self._generations()
+        generation = max(generations, default=0)
         while True:
-            folder = self.root / str(generation)
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir()
-                for old in self._generations():
-                    if old < generation - 1:
-                        shutil.rmtree(self.root / str(old), ignore_errors=True)
-            with open(folder / "tally", "ab", buffering=0) as tally:
-                tally.write(bytes(-(-size // _PAGE)))
-                if tally.tell() * _PAGE <= max(self.limit // 2, size + _PAGE):
-                    return folder
+            folder = f"{self.root}/{generation}"
+            if generation not in generations:
+                self._begin(generation)
+            pages = _append(f"{folder}/tally", bytes(-(-size // _PAGE)))
+            if pages * _PAGE <= max(self.limit // 2, size + _PAGE):
+                return folder
             generation += 1
+
+    def _begin(self, generation: int) -> None:
+        os.makedirs(self.root, 0o700, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(f"{self.root}/{generation}")
+            for old in self._generations():
+                if old < generation - 1:
+                    shutil.rmtree(f"{self.root}/{old}", ignore_errors=True)
+
+
+def _append(path: str, data: bytes | bytearray) -> int:
+    """Returns the file's new size. A file object would double the system calls, and each lets another thread in."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0), 0o600)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+        return os.lseek(descriptor, 0, os.SEEK_CUR)
+    finally:
+        os.close(descriptor)

@@ -56,11 +56,17 @@ class HttpStore(Store):
             # A redirect held a raw space, say. This time aiohttp quotes it.
             return await (await self._requoting_session()).request(method, url, **options)
 
-        response = self._wait(request)
+        async def with_what_has_arrived() -> tuple[Any, bytes]:
+            """A small file comes with its headers, which saves a second change of threads."""
+            response = await request()
+            return response, b"" if response.content.exception() else response.content.read_nowait()
+
+        response, self._arrived = self._wait(with_what_has_arrived)
         try:
             yield response
         finally:
-            self.system.loop.call_soon_threadsafe(response.release)
+            if response.connection is not None:  # A complete answer has given it back.
+                self.system.loop.call_soon_threadsafe(response.release)
 
     async def _requoting_session(self) -> Any:
         settings = {**self.system.client_kwargs, "requote_redirect_url": True}
@@ -78,6 +84,8 @@ class HttpStore(Store):
         return url.build(scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True)
 
     def _body(self, response: Any) -> Iterator[bytes]:
+        if self._arrived:
+            yield self._arrived
         while not response.content.at_eof() and (piece := self._wait(response.content.readany)):
             yield piece
 

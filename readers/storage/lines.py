@@ -64,6 +64,9 @@ class Lines:
         line = row if self._kept is None else self._kept.item(row)
         return self._text[self._bounds[line] : self._bounds[line + 1] - 1].decode()
 
+    def __contains__(self, text: bytes) -> bool:
+        return text in self._text
+
     def line_number(self, row: int) -> int:
         return 1 + (row if self._kept is None else int(self._kept[row]))
 

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from ..errors import ConfigError, require
 from . import remote
+from .concurrency import together
 from .patterns import local_matches
 from .urls import is_url as is_url
 from .urls import shown as shown
@@ -42,17 +43,18 @@ def expand(paths: Paths) -> list[str]:
     """The files or folders that `paths` names. A list keeps its order, and a pattern's matches are sorted."""
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
     require(names, "path is an empty list. Name at least one file.")
-    found = []
-    for name in map(os.path.expanduser, names):
-        matches = remote.expand(name) if is_url(name) else local_matches(name)
-        if not matches:
-            relative = not (is_url(name) or os.path.isabs(name))
-            hint = f" Relative paths start at the working directory, {os.getcwd()}." if relative else ""
-            if "{" in name or ("::" in name and not is_url(name)):
-                hint += " To name several files, give a list or a pattern with *."
-            raise ConfigError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
-        found.extend(matches)
-    return found
+    names = list(map(os.path.expanduser, names))
+    return [match for matches in together(_matches, names, names) for match in matches]
+
+
+def _matches(name: str) -> list[str]:
+    if matches := remote.expand(name) if is_url(name) else local_matches(name):
+        return matches
+    relative = not (is_url(name) or os.path.isabs(name))
+    hint = f" Relative paths start at the working directory, {os.getcwd()}." if relative else ""
+    if "{" in name or ("::" in name and not is_url(name)):
+        hint += " To name several files, give a list or a pattern with *."
+    raise ConfigError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
 
 
 def open_binary(path: str) -> BinaryIO:
@@ -82,10 +84,17 @@ def read_bytes(path: str) -> bytes:
 def read_many(paths: Sequence[str], reach: Callable[[int], object] = lambda number: None) -> list[bytes]:
     """Whole files, in order. The first that fails raises. `reach` gets each file's number before it is waited for."""
     contents = []
-    for number, path in enumerate(paths):
-        reach(number)
-        contents.append(read_bytes(path))
+    with fetched_ahead(paths):
+        for number, path in enumerate(paths):
+            reach(number)
+            contents.append(read_bytes(path))
     return contents
+
+
+def fetched_ahead(paths: Sequence[str]) -> contextlib.AbstractContextManager[None]:
+    """Fetches the URLs among `paths` together. Within the block, `read_bytes` gives each one's bytes or its error."""
+    urls = [path for path in paths if "://" in path and is_url(path)]
+    return remote.fetched_ahead(urls) if urls else contextlib.nullcontext()
 
 
 def read_small(path: str, what: str) -> bytes:

@@ -5,9 +5,9 @@ import mmap
 import os
 import weakref
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from ..engine.randomness import Indices
 from ..errors import require
 from . import remote
 from .changes import Original, changed
+from .concurrency import together
 from .locations import WorkingFolder, is_url, shown, size_and_version
+
+T = TypeVar("T")
 
 #: Files beyond this many are opened for each read, so that a thousand shards do not use up the descriptors.
 _MOST_OPEN = 48
@@ -23,6 +26,8 @@ _MOST_OPEN = 48
 _FEWEST_MAPPED, _LARGEST_MAPPED = 8, 1 << 14
 _LARGEST_GAP = 1 << 16
 _BUFFER_BYTES = 1 << 15
+#: A pass through a remote file holds some tens of MB.
+_MOST_SCANNED = 16
 
 
 class RangeFile:
@@ -81,7 +86,7 @@ class RangeFile:
 
     def gather(self, starts: Indices, lengths: Indices) -> list[bytes]:
         if self.original is None:
-            return self._gather_merged(starts, lengths)
+            return _gather_remote([self], np.zeros(len(starts), np.int64), starts, lengths)
         handle, view = self._opened(), None
         if len(starts) >= _FEWEST_MAPPED and lengths.max() <= _LARGEST_MAPPED:
             self.original.check(handle.descriptor)  # Touching a page that the file has lost would kill the process.
@@ -93,16 +98,6 @@ class RangeFile:
         self.original.check(handle.descriptor)
         return parts
 
-    def _gather_merged(self, starts: Indices, lengths: Indices) -> list[bytes]:
-        """One request for each run of neighbours."""
-        order, ends, parts = np.argsort(starts), starts + lengths, [b""] * len(starts)
-        for run in np.split(order, 1 + np.flatnonzero(starts[order[1:]] - ends[order[:-1]] > _LARGEST_GAP)):
-            first = int(starts[run[0]])
-            data = self.read(first, int(ends[run].max()) - first)
-            for row in run.tolist():
-                parts[row] = data[starts[row] - first : ends[row] - first]
-        return parts
-
     def _opened(self) -> "_Handle":
         if (handle := self._handle) is None:
             handle = _Handle(self.path)
@@ -112,24 +107,67 @@ class RangeFile:
         return handle
 
 
+def open_all(paths: Sequence[str], unpacks: bool = False) -> list[RangeFile]:
+    """Remote ones are opened together."""
+    return together(lambda path: RangeFile(path, unpacks=unpacks), paths, paths)
+
+
+def for_each(files: Sequence[RangeFile], work: Callable[[int], T]) -> list[T]:
+    """`work` for each file's number. Remote files are worked on together."""
+    return together(work, range(len(files)), [file.path for file in files if file.remote], _MOST_SCANNED)
+
+
 def gather_from(files: Sequence[RangeFile], which: Indices, starts: Indices, lengths: Indices) -> list[bytes]:
     """Ranges of several files, in the order given."""
     if len(files) == 1:
         return files[0].gather(starts, lengths)
     order, parts = np.argsort(which, kind="stable"), [b""] * len(which)
+    remote_rows: list[int] = []
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(which[order]))):
-        for row, part in zip(rows.tolist(), files[which[rows[0]]].gather(starts[rows], lengths[rows]), strict=True):
+        file = files[which[rows[0]]]
+        if file.remote:
+            remote_rows += rows.tolist()
+            continue
+        for row, part in zip(rows.tolist(), file.gather(starts[rows], lengths[rows]), strict=True):
             parts[row] = part
+    if remote_rows:
+        fetched = _gather_remote(files, which[remote_rows], starts[remote_rows], lengths[remote_rows])
+        for row, part in zip(remote_rows, fetched, strict=True):
+            parts[row] = part
+    return parts
+
+
+def _gather_remote(files: Sequence[RangeFile], which: Indices, starts: Indices, lengths: Indices) -> list[bytes]:
+    """One request for each run of neighbours, and all of them together."""
+    order, ends, parts = np.lexsort((starts, which)), starts + lengths, [b""] * len(starts)
+    apart = (starts[order[1:]] - ends[order[:-1]] > _LARGEST_GAP) | (np.diff(which[order]) != 0)
+    runs, ranges = np.split(order, 1 + np.flatnonzero(apart)) if len(order) else [], []
+    for run in runs:
+        file = files[which[run[0]]]
+        ranges.append(remote.Range(file.path, file.version, int(starts[run[0]]), int(ends[run].max())))
+    for run, wanted, data in zip(runs, ranges, remote.read_ranges(ranges), strict=True):
+        first = wanted.start
+        if len(data) != wanted.end - first:
+            raise changed(files[which[run[0]]].name)
+        for row in run.tolist():
+            parts[row] = data[starts[row] - first : ends[row] - first]
     return parts
 
 
 def sampled_digest(files: Sequence[RangeFile]) -> str:
     """A fingerprint of all the sizes, and of both ends of a few files."""
     digest = zlib.crc32(repr([file.size for file in files]).encode())
-    for file in files[:: 1 + len(files) // 8]:
-        if length := min(file.size, 1 << 15):
-            digest = zlib.crc32(file.read(0, length) + file.read(file.size - length, length), digest)
-            file.close()
+    chosen = files[:: 1 + len(files) // 8]
+
+    def ends(which: int) -> bytes:
+        file = chosen[which]
+        length = min(file.size, 1 << 15)
+        data = file.read(0, length) + file.read(file.size - length, length) if length else b""
+        file.close()
+        return data
+
+    for data in for_each(chosen, ends):
+        digest = zlib.crc32(data, digest)
     return f"{digest:08x}"
 
 

@@ -2,12 +2,25 @@
 
 import contextlib
 import io
-from typing import BinaryIO
+import threading
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, NamedTuple
 
+from .concurrency import started, together
 from .content_encoding import encoding_error, unpacked
 from .store import UNKNOWN_SIZE, ChangedError, Status
 from .stores import store_of
 from .versions import LONGEST_REQUEST, Latest, Version, VersionFile, retried, stand_ins
+
+_this_thread = threading.local()
+
+
+class Range(NamedTuple):
+    url: str
+    #: As `size_and_version` gave it.
+    version: str
+    start: int
+    end: int
 
 
 def expand(url: str) -> list[str]:
@@ -37,6 +50,27 @@ def read_range(url: str, start: int, length: int, version: str) -> bytes:
     return Version(url, _parsed(version)).read(start, start + length)
 
 
+def read_ranges(ranges: Sequence[Range]) -> list[bytes]:
+    """What the cache lacks is fetched together. A file's ranges must be neighbours, in rising order."""
+    versions = {key: Version(key[0], _parsed(key[1])) for key in {wanted[:2] for wanted in ranges}}
+    parts = [versions[wanted[:2]].read_cached(wanted.start, wanted.end) for wanted in ranges]
+    # Ranges in one block go one after the other, so that the block is fetched once.
+    groups: list[list[int]] = []
+    for number, wanted in enumerate(ranges):
+        if parts[number] is None:
+            last = ranges[groups[-1][-1]] if groups else None
+            if not (last and last[:2] == wanted[:2] and versions[last[:2]].shares_a_block(last.end, wanted.start)):
+                groups.append([])
+            groups[-1].append(number)
+
+    def fetch(group: list[int]) -> None:
+        for number in group:
+            parts[number] = versions[ranges[number][:2]].read(*ranges[number][2:])
+
+    together(fetch, groups, [url for url, _ in versions])
+    return [part or b"" for part in parts]
+
+
 def open_version(url: str, version: str) -> BinaryIO:
     return io.BufferedReader(VersionFile(Version(url, _parsed(version))))
 
@@ -46,10 +80,34 @@ def _parsed(version: str) -> Status:
     return Status(int(size), version)
 
 
+@contextlib.contextmanager
+def fetched_ahead(urls: Sequence[str]) -> Iterator[None]:
+    outer = getattr(_this_thread, "ahead", {})
+    urls = [url for url in dict.fromkeys(urls) if url not in outer]
+    with started(read_bytes, urls, urls) as results:
+        _this_thread.ahead = {**outer, **dict(zip(urls, results or (), strict=False))}
+        try:
+            yield
+        finally:
+            _this_thread.ahead = {url: result for url, result in outer.items() if url in _this_thread.ahead}
+
+
 def read_bytes(url: str) -> bytes:
+    # Taken, so that another attempt after an outage makes a new request.
+    if (ahead := getattr(_this_thread, "ahead", {}).pop(url, None)) is not None:
+        return ahead.result()  # type: ignore[no-any-return]
+
     def current() -> bytes:
-        status = _status(url)
-        return unpacked(url, status, Version(url, status, reread=False).read(0, status.size))
+        # One request either way: for the file, or, if it is likely to be in the cache, for its version.
+        latest = Latest(url)
+        status = _status(url) if latest.exists() else None
+        if status is None or latest.size_of(status) is None:
+            status, data = _fetch_whole(url)
+        else:
+            data = latest.content_of(status)
+        if data is None:
+            data = Version(url, status, reread=False).read(0, status.size)
+        return unpacked(url, status, data)
 
     try:
         return current()
@@ -69,9 +127,12 @@ def _status(url: str) -> Status:
     status = retried(url, lambda: store_of(url).status())
     if status.size != UNKNOWN_SIZE:
         return status
-    if (size := Latest(url).size_of(status.version)) is not None:
+    if (size := Latest(url).size_of(status)) is not None:
         return status._replace(size=size)
-    return _fetch_whole(url)[0]
+    status, data = _fetch_whole(url)
+    if status.version and data is not None:  # It will be read by ranges, which look for blocks.
+        Version(url, status).store(bytearray(data), status.size)
+    return status
 
 
 def _fetch_whole(url: str) -> tuple[Status, bytes | None]:
@@ -98,7 +159,5 @@ def _fetch_whole(url: str) -> tuple[Status, bytes | None]:
 
     status, data = retried(url, request)
     if status.version:
-        if data is not None:
-            Version(url, status).store(bytearray(data), status.size)
-        Latest(url).note(status)
+        Latest(url).keep(status, data)
     return status, data

@@ -48,7 +48,7 @@ class Store:
         others = sorted(key for key in info if key not in _VERSION_KEYS and _OTHER_VERSION_KEY.search(key))
         version = " ".join(str(info[key]) for key in (*_VERSION_KEYS, *others) if info.get(key))
         if info.get("contentEncoding") == "gzip":  # Cloud Storage lists the compressed size.
-            return Status(UNKNOWN_SIZE, version + _UNPACKED, "gzip")
+            return Status(UNKNOWN_SIZE, version and version + _UNPACKED, "gzip")
         return Status(UNKNOWN_SIZE if info["size"] is None else int(info["size"]), version)
 
     @contextlib.contextmanager

@@ -5,10 +5,12 @@ import email.utils
 import errno
 import os
 import re
+import threading
 import time
+from collections.abc import Iterable
 from typing import Any
 
-from ..errors import ConfigError, ReaderError
+from ..errors import ConfigError, ReaderError, require
 from ..host.imports import MissingLibraryError, optional
 from .store import Store
 from .urls import shown
@@ -20,6 +22,10 @@ _REFUSALS = {"PermissionError", "NoCredentialsError", "PartialCredentialsError",
 # fsspec makes new file systems after a fork. The inherited ones must never be collected: they would close
 # connections that the parent still uses.
 _file_systems: dict[int, Any] = {}
+_REQUESTS_VARIABLE, _DEFAULT_REQUESTS = "FEEDLINE_REMOTE_REQUESTS", 32
+#: A URL's protocol and host, and whether it has a query. fsspec picks the file system by no more than that.
+_SERVER = re.compile(r"([^/]*//[^/?]*)[^?]*(\??)")
+_this_thread = threading.local()
 
 
 class Outage(ConnectionError):
@@ -27,7 +33,49 @@ class Outage(ConnectionError):
     pause = 0.0
 
 
+def most_requests() -> int:
+    given = os.environ.get(_REQUESTS_VARIABLE) or str(_DEFAULT_REQUESTS)
+    require(
+        given.isdecimal() and int(given), f"{_REQUESTS_VARIABLE} must be a whole number of 1 or more, not {given!r}."
+    )
+    return int(given)
+
+
+class Connections(dict[object, Store]):
+    """A store for each server, whose file system threads share. Left to itself, fsspec may open one for each."""
+
+    @classmethod
+    def to(cls, urls: Iterable[str]) -> "Connections | None":
+        """None unless all are stores that take many requests over one client, as HTTP, S3 and Cloud Storage do."""
+        connections = cls()
+        for url in urls:
+            if (server := _server(url)) in connections:
+                continue
+            if server is None:
+                return None
+            try:
+                store = connections[server] = store_of(url)
+                if not store.system.async_impl:
+                    return None
+                if "s3" in store.system.protocol:  # Or each of s3fs's first requests would make a client.
+                    store.system.connect()
+            except Exception:  # The first request raises it again, in its turn and with an explanation.
+                return None
+        return connections
+
+    def use_in_this_thread(self) -> None:
+        _this_thread.connections = self
+
+
+def _server(url: str) -> object:
+    """None for a chain of file systems."""
+    match = _SERVER.match(url)
+    return None if match is None or re.search(r"::\w+://", url) else match.groups()
+
+
 def store_of(url: str) -> Store:
+    if (known := getattr(_this_thread, "connections", {}).get(_server(url))) is not None:
+        return type(known)(url, known.system, known.system._strip_protocol(url))  # type: ignore[no-any-return]
     protocol = url.partition(":")[0]
     package = f"'feedline[{_EXTRAS.get(protocol, 'remote')}]'"
     fsspec = optional("fsspec", f"Reading {shown(url)}", package)
@@ -38,6 +86,9 @@ def store_of(url: str) -> Store:
         raise MissingLibraryError(f"Reading {shown(url)} needs a missing package ({error}). {advice}") from None
     except (ValueError, TypeError) as error:
         raise ConfigError(f"{shown(url)}: {_words(error)}. Correct the URL, or fsspec's options for it.") from None
+    if "s3" in system.protocol and hasattr(system, "config_kwargs"):  # botocore's own limit is 10.
+        settings = {"max_pool_connections": most_requests(), **system.config_kwargs}
+        system = type(system)(**{**system.storage_options, "config_kwargs": settings})
     if "http" not in system.protocol:
         return Store(url, _kept(system), path)
     from .http_store import HttpStore, session_options  # It imports urllib.request, which takes 20 ms.

@@ -7,6 +7,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, TypeVar
 
 from .block_cache import BlockCache
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 _BLOCK = 256 << 10
 LONGEST_REQUEST = 32 * _BLOCK
-_DIGEST = 40
+_DIGEST, _LATEST_HEAD = 40, 60
 _RETRY_DELAYS = (0.1, 0.3, 1.0, 3.0)
 #: A server that asks for a longer pause, in seconds, counts as down.
 _LONGEST_PAUSE = 120
@@ -55,6 +56,20 @@ class Version:
     def read(self, start: int, end: int) -> bytes:
         end = min(end, self.status.size)
         return b"".join(self._parts(start, end))
+
+    def read_cached(self, start: int, end: int) -> bytes | None:
+        """None unless all of it is in the cache."""
+        parts = []
+        while start < end:
+            if not (part := self._cached(start, end)):
+                return None
+            parts.append(part)
+            start += len(part)
+        return b"".join(parts)
+
+    def shares_a_block(self, end: int, start: int) -> bool:
+        """Whether fetching up to `end` also brings the byte at `start` into the cache."""
+        return self.cache.limit > 0 and _block_start(end - 1) == _block_start(start)
 
     def _parts(self, start: int, end: int) -> Iterator[bytes]:
         while start < end:
@@ -145,22 +160,34 @@ class VersionFile(io.RawIOBase):
 
 
 class Latest:
-    """A note in the cache of the version that a file had when it was last fetched whole: a hash, and the size."""
+    """An entry in the cache for the version that a file had when it was last fetched whole.
+
+    It holds the version's hash, the size in 20 digits, and the content if that is at most a block.
+    """
 
     def __init__(self, url: str) -> None:
-        self._cache, self._name = BlockCache(), f"{_digest(url)}-latest"
+        self._url, self._cache, self._name = url, BlockCache(), f"{_digest(url)}-latest"
 
-    def note(self, status: Status) -> None:
-        self._cache.put(self._name, f"{_digest(status.version)}{status.size:020}".encode())
+    @cached_property
+    def _entry(self) -> bytes:
+        return self._cache.get_whole(self._name) or b""
 
-    def get(self) -> bytes | None:
-        return self._cache.get(self._name, _DIGEST + 20, 0, _DIGEST + 20)
+    def exists(self) -> bool:
+        return bool(self._entry)
 
-    def size_of(self, version: str) -> int | None:
-        noted = self.get() or b""
-        return (
-            int(noted[_DIGEST:]) if noted.startswith(_digest(version).encode()) and noted[_DIGEST:].isdigit() else None
-        )
+    def keep(self, status: Status, content: bytes | None) -> None:
+        if content is not None and len(content) > _BLOCK:
+            Version(self._url, status).store(bytearray(content), status.size)
+            content = None
+        self._cache.put(self._name, f"{_digest(status.version)}{status.size:020}".encode() + (content or b""))
+
+    def size_of(self, status: Status) -> int | None:
+        digest, size = self._entry[:_DIGEST], self._entry[_DIGEST:_LATEST_HEAD]
+        return int(size) if digest == _digest(status.version).encode() and len(size) == 20 and size.isdigit() else None
+
+    def content_of(self, status: Status) -> bytes | None:
+        content = self._entry[_LATEST_HEAD:]
+        return content if self.size_of(status) == status.size == len(content) else None
 
 
 def _digest(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from ...engine.randomness import Indices
 from ...engine.spec import Spec
 from ...errors import ConfigError, DataError, require, require_choice
 from ...file_reader import FileReader
+from ...storage.concurrency import together
 from ...storage.locations import Paths, expand, shown
 from ...storage.offsets import cached_offsets
-from ...storage.ranges import gather_from, sampled_digest
+from ...storage.ranges import for_each, gather_from, sampled_digest
 from .file import LOST, PREFIX, MindRecordFile
 
 
@@ -32,7 +34,8 @@ class MindRecord(FileReader):
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
         paths = [name for name in expand(path) if not shown(name).endswith(".db")]
         require(paths, "path names only .db files, which are indexes. Name the shards beside them.")
-        shards = list(_whole_sets(paths) if isinstance(path, (str, os.PathLike)) else map(MindRecordFile, paths))
+        whole_sets = isinstance(path, (str, os.PathLike))
+        shards = list(_whole_sets(paths)) if whole_sets else together(MindRecordFile, paths, paths)
         self.codec, self.files = shards[0].codec, [shard.file for shard in shards]
         for shard in shards:
             require(
@@ -43,7 +46,7 @@ class MindRecord(FileReader):
         self.columns = list(columns or self.codec.spec)
         for name in self.columns:
             require_choice(f"In {self.files[0].name}, a column", name, self.codec.spec)
-        tables = [cached_offsets(shard.file, "mindrecord", 4, shard.scan) for shard in shards]
+        tables = for_each(self.files, lambda n: cached_offsets(self.files[n], "mindrecord", 4, shards[n].scan))
         self.starts = np.cumsum([0, *map(len, tables[:-1])])
         #: For each row, the offset and length of its raw part and of its blob part.
         self.table = np.concatenate(tables).reshape(-1, 2, 2)
@@ -94,13 +97,14 @@ def _whole_sets(paths: list[str]) -> Iterator[MindRecordFile]:
     for path in paths:
         if path not in seen:
             given = MindRecordFile(path)
-            for number in range(len(given.addresses)):
-                shard = given if number == given.number else _sibling(given, number)
+            for shard in together(partial(_sibling, given), range(len(given.addresses)), [path]):
                 seen.add(shard.path)
                 yield shard
 
 
 def _sibling(given: MindRecordFile, number: int) -> MindRecordFile:
+    if number == given.number:
+        return given
     folder, slash, own = given.path.rpartition("/")
     name, digits = given.addresses[number], len(str(len(given.addresses) - 1))
     before, numbered, after = own.rpartition(f"{given.number:0{digits}}")
