@@ -6,7 +6,8 @@ Format version 1:
     cursor   the position of the next row
     chain    per step: its class, the options that differ from their defaults, and its data's fingerprint
     shard    if there is one: count, id, offset (see `Epoch.shard_offset`) and `used`, the number of samples
-             that all ranks have used up, or null where one rank cannot know it
+             that all ranks have used up, or null where one rank cannot know it; `lanes`, if an epoch over blocks
+             was resumed on another number of ranks: the number that began it
     further_shards   if there are several: the count and id of each but the first
 
 `decorators/resuming.py` adds two optional keys.
@@ -40,6 +41,8 @@ def save(reader: ReaderBase, chain: list[dict[str, Any]], epoch: Epoch, cursor: 
     if shard := _shard_of(reader):
         used = _samples_used(reader, shard, epoch, cursor)
         state["shard"] = {"count": shard.num_shards, "id": shard.shard_id, "offset": epoch.shard_offset, "used": used}
+        if epoch.lanes:
+            state["shard"]["lanes"] = epoch.lanes
     if further := _further_shards(reader):
         state["further_shards"] = further
     return dict(json.loads(json.dumps({**state, **save_extras(reader, epoch, cursor)})))
@@ -72,7 +75,7 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         saved = state["shard"]
         in_step = saved["used"] is not None or ranks_share_a_place(reader)
         if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
-            return Epoch(seed, number, shard_offset=int(saved["offset"])), cursor
+            return Epoch(seed, number, shard_offset=int(saved["offset"]), lanes=int(saved.get("lanes", 0))), cursor
         if saved["used"] is None:
             raise StateError(
                 f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "
@@ -80,7 +83,8 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
                 "samples are dropped, or are repeated or reordered after `shard`. Give each rank the state that it "
                 "saved, or use one from the end of an epoch."
             )
-        return Epoch(seed, number, shard_offset=int(saved["used"])), 0
+        lanes = int(saved.get("lanes", saved["count"])) if shard.deals_blocks and saved["used"] else 0
+        return Epoch(seed, number, shard_offset=int(saved["used"]), lanes=lanes), 0
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise StateError(f"This is not a state from state_dict(), or it is damaged ({error!r}).") from None
 

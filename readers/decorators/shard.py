@@ -1,19 +1,21 @@
 """One rank's part of the samples."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from ..base import ReaderBase, Reorder
+from ..base import ReaderBase, Reorder, blocks_of
 from ..engine.chunk import Array, Chunk, join, numbered, recut
 from ..engine.job import Job
-from ..engine.randomness import Epoch, scramble
+from ..engine.randomness import Epoch, Indices, scramble
 from ..engine.run import Run
 from ..engine.spec import Field, Spec
 from ..errors import require, require_choice, require_count
 from ..host.ranks import awaits_group, group_ranks, rank_and_world_size, require_known_rank
+from .block_order import has_blocks
 
 
 class Shard(Reorder):
@@ -77,6 +79,15 @@ class Shard(Reorder):
     def splits_unevenly(self) -> bool:
         return self.num_shards > 1 and self.remainder == "keep"
 
+    @cached_property
+    def deals_blocks(self) -> bool:
+        """Whether the order before this step depends on `Epoch.lanes`."""
+        return self.indexed and not self.batched and has_blocks(self.source)
+
+    def block_starts(self) -> Indices | None:
+        starts = blocks_of(self.source)
+        return None if starts is None else -((self.shard_id - starts) // self.num_shards)
+
     def _share(self, total: int) -> int:
         spare = {"pad": self.num_shards - 1, "drop": 0, "keep": self.num_shards - 1 - self.shard_id}[self.remainder]
         return max(0, (total + spare) // self.num_shards)
@@ -127,6 +138,8 @@ class Shard(Reorder):
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if self.indexed:
             tickets = self.route(tickets, job.epoch)
+            if self.deals_blocks and not job.epoch.lanes:
+                job = job.at(replace(job.epoch, lanes=self.num_shards))
         if not self.mask:
             return job.load(self.source, tickets)
         columns = dict(tickets.columns)
