@@ -42,6 +42,8 @@ def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], It
         stored = entry.read_bytes()
         table = stored[_TABLE_START:]
         if stored[:_TABLE_START] == _head(file, table):
+            with contextlib.suppress(OSError):
+                os.utime(entry)  # `feedline cache` shows it as the last use.
             return np.frombuffer(table, "<i8").reshape(-1, width)
     rows: Indices = np.fromiter(itertools.chain.from_iterable(scan()), "<i8").reshape(-1, width)
     table, partial = rows.tobytes(), entry.with_suffix(f".{uuid.uuid4().hex}")
