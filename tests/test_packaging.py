@@ -46,7 +46,7 @@ def checkout(tmp_path):
     copy = tmp_path / "checkout"
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+    for name in ("__init__.py", "__main__.py", "py.typed", "setup.cfg", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, copy)
     return copy
 
@@ -91,3 +91,9 @@ def test_the_installed_demo_runs_beside_the_users_own_modules(package, checkout,
     result = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=100)
     assert result.returncode == 0, result.stderr
     assert "64 samples in 2 batches" in result.stdout
+    names = "from feedline import __version__, load_config, reader_main, register; print('feedline', __version__)"
+    shown = [
+        subprocess.check_output([sys.executable, "-S", *arguments], cwd=home, env=environment, text=True, timeout=100)
+        for arguments in (["-c", names], ["-m", "feedline", "--version"])
+    ]
+    assert shown[0] == shown[1] and f"version = {shown[0].split()[1]}\n" in (ROOT / "setup.cfg").read_text()
