@@ -121,7 +121,7 @@ class Pack(PooledDecorator):
         return row
 
     def _padded(self, values: Array, fill: float) -> Array:
-        padded = np.full(self.length, fill, _DTYPES[values.dtype.kind])
+        padded: Array = np.full(self.length, fill, _DTYPES[values.dtype.kind])
         padded[: len(values)] = values
         return padded
 
