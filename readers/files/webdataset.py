@@ -129,7 +129,8 @@ class WebDataset(RecordFiles):
 def _with_remark(found: Iterator[Member]) -> Iterator[Member]:
     """Marks the first key that comes again with another extension. With the same one, it is just another sample."""
     seen: dict[str, list[str]] = {}
-    key, extensions = None, []
+    key: str | None = None
+    extensions: list[str] = []
     for member in found:
         if member.key is not None:
             if member.key != key:
