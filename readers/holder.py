@@ -1,10 +1,11 @@
 """What a training loop holds: a reader, and its place in the epochs."""
 
 import itertools
+import sys
 import threading
 import time
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from . import state
 from .base import ReaderBase, known_length
@@ -15,8 +16,13 @@ from .engine.randomness import Epoch
 from .engine.run import Run, Watch, rows_of
 from .engine.spec import Spec
 from .engine.tally import Tally
-from .errors import ReaderError, require, require_count
+from .errors import ReaderError, StateError, require, require_count
+from .host.callers import is_resuming, lightning_fit_loop
 from .host.ranks import group_ranks
+
+
+class _NotIndexedError(ReaderError, TypeError):
+    pass
 
 
 class ReaderHolder:
@@ -35,6 +41,8 @@ class ReaderHolder:
         self.reader = reader
         self._chain: list[dict[str, Any]] | None = None
         self._tally = Tally()
+        #: Whether the place was set or loaded, and nothing has been read since.
+        self._placed = False
         self._group: tuple[int, int] | None = None
         self._go_to(Epoch(self.seed), 0)
 
@@ -82,11 +90,31 @@ class ReaderHolder:
         with self._lock:
             self._follow_group()
             self.reinit()
-            return self._deliver(self._pass)
+            return self._deliver(self._pass, lightning_fit_loop(sys._getframe(1)))
 
     __call__ = __iter__
 
-    def _deliver(self, this_pass: object) -> Iterator[Any]:
+    def _require_lightnings_place(self, fit: Any) -> None:
+        """Only a TorchLoader follows Lightning's loop. A bare holder is refused where that matters."""
+        at_the_start = not (self._placed or self._started or self._epoch.number)
+        late = is_resuming(fit) or fit.epoch_progress.current.processed
+        read_ahead = is_resuming(fit) and self._cursor and self.reader.row_count(self._epoch) is None
+        if (at_the_start and late) or read_ahead:
+            raise StateError(
+                "A bare reader cannot tell where Lightning's training is, and would repeat or lose batches. "
+                "Give `fit` a feedline.readers.pytorch.TorchLoader(reader)."
+            )
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise _NotIndexedError(
+            "A reader is iterated, not indexed, so it is no map-style data set. In place of a DataLoader, use "
+            "feedline.readers.pytorch.TorchLoader; in place of transformers.Trainer, "
+            "feedline.readers.adapters.huggingface.Trainer."
+        )
+
+    def _deliver(self, this_pass: object, fit: Any) -> Iterator[Any]:
+        if fit is not None:  # Lightning would hide an error from `iter` behind one of its own.
+            self._require_lightnings_place(fit)
         while True:
             with self._lock:
                 if this_pass is not self._pass:
@@ -109,7 +137,7 @@ class ReaderHolder:
 
     def _next_batch(self) -> Any:
         start = time.perf_counter()
-        self._started = True
+        self._started, self._placed = True, False
         if self._rows is None:
             self._rows = self._read()
         try:
@@ -175,6 +203,7 @@ class ReaderHolder:
     def epoch(self, number: int) -> None:
         require_count("epoch", number, 0)
         self._go_to(Epoch(self.seed, int(number)), 0)
+        self._placed = True
 
     @property
     def bad_samples(self) -> dict[str, int]:
@@ -199,6 +228,7 @@ class ReaderHolder:
         with self._lock:
             self._follow_group()
             self._go_to(*state.restore(self.reader, self._described(), self.seed, saved))
+            self._placed = True
             if self._cursor or self._epoch.shard_offset:
                 self._skip_spent_epoch()
 

@@ -9,6 +9,8 @@ Format version 1:
              that all ranks have used up, or null where one rank cannot know it; `lanes`, if an epoch over blocks
              was resumed on another number of ranks: the number that began it
     further_shards   if there are several: the count and id of each but the first
+    ranks    from a trainer that stores only rank 0's state: every rank's
+    unusable if the state must not be loaded: why
 
 `decorators/resuming.py` adds two optional keys.
 """
@@ -29,6 +31,7 @@ from .decorators.shard import Shard
 from .engine.randomness import Epoch
 from .errors import StateError
 from .file_reader import FileReader
+from .host.ranks import group_ranks
 
 VERSION = 1
 #: Stands for an option that names a file or folder. Data may move, so it matches anything.
@@ -53,6 +56,11 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
     try:
         if state["version"] != VERSION:
             raise StateError(f"The state has format version {state['version']!r}. Upgrade feedline to read it.")
+        rank, world_size = group_ranks() or (0, 1)
+        if len(state.get("ranks", ())) == world_size:
+            state = state["ranks"][rank]
+        if "unusable" in state:
+            raise StateError(f"The state cannot be loaded: {state['unusable']}")
         number, cursor = state["epoch"], state["cursor"]
         if not all(type(value) is int and value >= 0 for value in (number, cursor)):
             raise ValueError(f"epoch {number!r}, cursor {cursor!r}")
@@ -73,7 +81,7 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         if shard is None:
             return Epoch(seed, number), cursor
         saved = state["shard"]
-        in_step = saved["used"] is not None or ranks_share_a_place(reader)
+        in_step = saved["used"] is not None or _ranks_share_a_place(reader)
         if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
             return Epoch(seed, number, shard_offset=int(saved["offset"]), lanes=int(saved.get("lanes", 0))), cursor
         if saved["used"] is None:
@@ -89,11 +97,25 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         raise StateError(f"This is not a state from state_dict(), or it is damaged ({error!r}).") from None
 
 
+def is_mid_epoch(state: Mapping[str, Any]) -> bool:
+    return bool(state["cursor"] or state.get("shard", {}).get("offset"))
+
+
+def after_epoch(state: dict[str, Any]) -> dict[str, Any]:
+    """The state for a loop that has left the epoch, whether or not the reader has seen its end."""
+    if not is_mid_epoch(state):
+        return state
+    following = {**state, "epoch": state["epoch"] + 1, "cursor": 0}
+    if shard := state.get("shard"):
+        following["shard"] = {"count": shard["count"], "id": shard["id"], "offset": 0, "used": 0}
+    return following
+
+
 def _shard_of(reader: ReaderBase) -> Shard | None:
     return next((step for step in reader.walk() if isinstance(step, Shard)), None)
 
 
-def ranks_share_a_place(reader: ReaderBase) -> bool:
+def _ranks_share_a_place(reader: ReaderBase) -> bool:
     """Whether all ranks have the same cursor after the same number of batches."""
     return reader.row_count(Epoch()) is not None and not any(step.lossy for step in reader.walk())
 
@@ -104,7 +126,7 @@ def _further_shards(reader: ReaderBase) -> list[list[int]]:
 
 def _require_same_shards(reader: ReaderBase, saved: list[list[int]]) -> None:
     for (count, number), (count_now, number_now) in zip(saved, _further_shards(reader), strict=True):
-        if count != count_now or (number != number_now and not ranks_share_a_place(reader)):
+        if count != count_now or (number != number_now and not _ranks_share_a_place(reader)):
             raise StateError(
                 f"The state was saved mid-epoch by shard {number} of {count}, and this is shard {number_now} of "
                 f"{count_now}. With several `shard` steps, the rest of an epoch cannot be dealt out anew. "

@@ -1,20 +1,24 @@
-"""Batches as PyTorch tensors. This module imports torch, so nothing else in `readers` imports it."""
+"""The loader: tensors, their way to a device, and the place of the one in use."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .base import ReaderBase
-from .errors import ReaderError, log, require, require_count
-from .holder import ReaderHolder
-from .host.imports import optional
+from ..base import ReaderBase
+from ..errors import ReaderError, log, require, require_count
+from ..holder import ReaderHolder
+from ..host.callers import frames_from, lightning_fit_loop
+from ..host.imports import optional
+from .loops import Loop
+from .under_accelerate import PreparedLoop
+from .under_lightning import LightningLoop
 
 torch = optional("torch", "feedline.readers.pytorch")
-
-__all__ = ["TorchLoader"]
 
 
 class _Place(NamedTuple):
@@ -50,6 +54,18 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
         #: The consumer's place, while the reader is ahead of it.
         self._place: _Place | None = None
         self._pass = object()
+        #: The loop of the latest pass, and the one to assume where the caller is no trainer. Adapters set the second.
+        self._loop = self._usual_loop = Loop()
+        self._has_fed_lightning = False
+        #: For a loop that reads ahead: the places before the last batches, and how many this pass has handed over.
+        self._earlier: deque[_Place | None] = deque(maxlen=2)
+        self._handed_over = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_loop": self._usual_loop, "_stream": None}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.reader!r})"
 
     def __iter__(self) -> Iterator[Any]:
         require(
@@ -60,12 +76,32 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
         if self._stream is None and self._device is not None and self._device.type == "cuda":
             self._stream = torch.cuda.Stream(self._device)
         batches = iter(self.reader)
-        self._pass, self._place = object(), self._readers_place()
+        self._loop = self._loop_of(sys._getframe(1))
+        self._pass, self._place, self._handed_over = object(), None, 0
         return self._deliver(batches, self._pass)
+
+    def _loop_of(self, caller: FrameType) -> Loop:
+        if (fit := lightning_fit_loop(caller)) is not None:
+            fetchers = (frame for module, frame in frames_from(caller) if module == "torch.utils.data._utils.fetch")
+            return LightningLoop(fit, self, any(frame.f_locals.get("auto_collation") for frame in fetchers))
+        if (prepared := PreparedLoop.of(caller)) is not None:
+            prepared.check(self.reader)
+            return prepared
+        return self._usual_loop
+
+    @property
+    def sampler(self) -> LightningLoop:
+        """Only for Lightning, which announces each epoch to a loader's sampler."""
+        if not isinstance(self._loop, LightningLoop):
+            raise AttributeError("A TorchLoader has no sampler: each pass is the next epoch.")
+        return self._loop
 
     def _deliver(self, batches: Iterator[Any], this_pass: object) -> Iterator[Any]:
         ahead: deque[_Staged] = deque()
         error, exhausted = None, False
+        if this_pass is self._pass:
+            batches = self._loop.batches(self.reader, batches)
+            self._place = self._readers_place()
         while this_pass is self._pass:
             while not exhausted and len(ahead) <= self._prefetch:
                 try:
@@ -111,11 +147,14 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
             stream.wait_event(staged.copied)
             # The memory belongs to the copying stream, which would otherwise reuse it while the model still reads it.
             _map_leaves(lambda value: isinstance(value, torch.Tensor) and value.record_stream(stream), staged.batch)
+        self._earlier.append(self._place)
         self._place = staged.place
+        self._handed_over += 1
         return staged.batch
 
     def _readers_place(self) -> _Place | None:
-        return _Place(self.reader.epoch, self.reader.state_dict()) if self._prefetch else None
+        tracked = self._prefetch or self._loop.reads_ahead
+        return _Place(self.reader.epoch, self.reader.state_dict()) if tracked else None
 
     def __len__(self) -> int:
         return len(self.reader)
@@ -126,15 +165,23 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
     @property
     def epoch(self) -> int:
         """The number, from 0, of the epoch that is being consumed; between passes, of the next one."""
-        return self.reader.epoch if self._place is None else self._place.epoch
+        place = self._consumers_place()
+        return self.reader.epoch if place is None else place.epoch
+
+    def _consumers_place(self) -> _Place | None:
+        unused = min(self._loop.unused(self._handed_over), len(self._earlier))
+        return self._earlier[-unused] if unused else self._place
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch that was handed over. Prefetched batches do not count."""
-        return self.reader.state_dict() if self._place is None else dict(self._place.state)
+        """The place after the last batch that was handed over. What it or Lightning has read ahead does not count."""
+        place = self._consumers_place()
+        state = self.reader.state_dict() if place is None else dict(place.state)
+        return self._loop.saved(state, str(sys._getframe(1).f_globals.get("__name__")))
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         self.reader.load_state_dict(saved)
-        self._pass, self._place = object(), None
+        self._pass, self._place, self._handed_over = object(), None, 0
+        self._loop = self._usual_loop
 
     def close(self) -> None:
         """Stop the reader's workers. Tensors stay valid."""

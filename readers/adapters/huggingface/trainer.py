@@ -1,0 +1,160 @@
+"""`transformers.Trainer`, with a reader in place of its DataLoader."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...base import ReaderBase
+from ...engine.randomness import Epoch
+from ...errors import StateError, require, warn_once
+from ...holder import ReaderHolder
+from ...host.imports import optional
+from ...pytorch import TorchLoader
+from ...pytorch.loops import TrainingLoop
+from ..accelerate import replicas
+from .evaluation import EvalBatches
+
+transformers = optional("transformers", "feedline.readers.adapters.huggingface")
+
+#: Of the files in a checkpoint, which hold: version, ranks, accumulation, and a reader's `state`.
+_VERSION = 1
+
+
+class _TrainBatches:
+    def __init__(self, loader: TorchLoader, model_inputs: Callable[[Any], Any]) -> None:
+        self.loader, self._model_inputs = loader, model_inputs
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._model_inputs, self.loader)
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+
+class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
+    """Takes a batched reader, or a TorchLoader of one, wherever `transformers.Trainer` takes a data set.
+
+    The reader settles the order, the batch size and the ranks' shares. Each rank's place goes in the checkpoint.
+    """
+
+    _train_loader: TorchLoader | None = None
+    #: The number of steps made, and the place then. A signal can have a checkpoint saved in the middle of a step.
+    _before_step: tuple[int, dict[str, Any]] | None = None
+    _eval_batches: EvalBatches | None = None
+
+    def _get_dataloader(self, dataset: Any, *args: Any, is_training: bool = False, **kwargs: Any) -> Any:
+        if is_training:
+            self._train_loader = self._before_step = None
+        if not isinstance(dataset, (ReaderBase, ReaderHolder, TorchLoader)):
+            return super()._get_dataloader(dataset, *args, is_training=is_training, **kwargs)
+        loader = dataset if isinstance(dataset, TorchLoader) else TorchLoader(dataset)
+        require(loader.reader.reader.batched, "This Trainer takes a reader's batches as they are. Add a `batch` step.")
+        usual = self.data_collator is transformers.default_data_collator
+        if not usual and type(self.data_collator) is not transformers.DataCollatorWithPadding:
+            warn_once("collator", "The data_collator is not applied to a reader. Do its work in a `map` after `batch`.")
+        if not is_training:
+            return EvalBatches(loader, self._model_inputs, self.accelerator)
+        require(not self.args.auto_find_batch_size, "auto_find_batch_size cannot change a reader's batch size.")
+        loader._usual_loop, self._train_loader = TrainingLoop(replicas(self.accelerator)), loader
+        return _TrainBatches(loader, self._model_inputs)
+
+    def _model_inputs(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """What the Trainer's own collators do to the fields."""
+        if self.args.remove_unused_columns:
+            self._set_signature_columns_if_needed()
+            batch = {name: value for name, value in batch.items() if name in self._signature_columns}
+        renamed = () if "labels" in batch else ("label", "label_ids")
+        return {"labels" if name in renamed else name: value for name, value in batch.items()}
+
+    def num_examples(self, dataloader: Any) -> int:
+        if not isinstance(dataloader, (_TrainBatches, EvalBatches)):
+            return int(super().num_examples(dataloader))
+        return len(dataloader) * self._batch_size(dataloader.loader) * replicas(self.accelerator)
+
+    def get_total_train_batch_size(self, args: Any) -> int:
+        if self._train_loader is None:
+            return int(super().get_total_train_batch_size(args))
+        batches = args.gradient_accumulation_steps * replicas(self.accelerator)
+        return int(self._batch_size(self._train_loader) * batches)
+
+    def _batch_size(self, loader: TorchLoader) -> int:
+        """Only for the figures that the Trainer logs."""
+        sizes = [size for step in loader.reader.reader.walk() if (size := getattr(step, "batch_size", None))]
+        return int(sizes[-1] if sizes else self.args.per_device_train_batch_size)
+
+    # Checkpoints
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        if self._train_loader is not None:
+            self._before_step = self.state.global_step, self._train_loader.state_dict()
+        return super().get_batch_samples(*args, **kwargs)
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        if self._train_loader is not None:
+            step, state = self._before_step or (None, None)
+            if step != self.state.global_step:
+                state = self._train_loader.state_dict()
+            folder = Path(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
+            folder.mkdir(parents=True, exist_ok=True)
+            saved = {"version": _VERSION, **self._step_sizes(), "state": state}
+            _state_file(folder, self.args.process_index).write_text(json.dumps(saved), encoding="utf-8")
+        super()._save_checkpoint(model, trial)
+
+    def _step_sizes(self) -> dict[str, int]:
+        return {"ranks": self.args.world_size, "accumulation": self.args.gradient_accumulation_steps}
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if checkpoint is None or self._train_loader is None:
+            return
+        if self.args.ignore_data_skip:
+            self._train_loader.reader.epoch = math.ceil(self.state.epoch or 0)
+        else:
+            self._train_loader.load_state_dict(self._saved_state(Path(checkpoint), self._train_loader.reader))
+
+    def _saved_state(self, folder: Path, reader: ReaderHolder) -> Any:
+        remedy = "To go on from the start of an epoch, set ignore_data_skip=True."
+        own = _state_file(folder, self.args.process_index)
+        file = own if own.exists() else _state_file(folder, 0)
+        try:
+            saved = json.loads(file.read_text(encoding="utf-8"))
+            if saved["version"] != _VERSION:
+                raise StateError(f"{file} has format version {saved['version']!r}. Upgrade feedline to read it.")
+            sizes, state = {name: saved[name] for name in self._step_sizes()}, saved["state"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StateError(f"{own}: the reader's state is missing or damaged ({error!r}). {remedy}") from None
+        if sizes != self._step_sizes() and reader.reader.row_count(Epoch(reader.seed)) is not None:
+            raise StateError(
+                f"{folder} was saved with {sizes}, and this run has {self._step_sizes()}, so the Trainer would count "
+                f"the epoch's steps wrongly. Resume with the old numbers. {remedy}"
+            )
+        return state
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        if isinstance(dataloader, _TrainBatches):  # It is at its place already.
+            return dataloader
+        return super().get_resumed_dataloader(dataloader, num_batches)
+
+    # Evaluation
+
+    def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(dataloader, EvalBatches):
+            return super().evaluation_loop(dataloader, *args, **kwargs)
+        usual_gather = vars(self)["gather_function"]
+        self._eval_batches, self.gather_function = dataloader, dataloader.gather
+        try:
+            return super().evaluation_loop(dataloader, *args, **kwargs)._replace(num_samples=dataloader.samples)
+        finally:
+            self._eval_batches, self.gather_function = None, usual_gather
+
+    def prediction_step(self, *args: Any, **kwargs: Any) -> Any:
+        loss, *rest = super().prediction_step(*args, **kwargs)
+        if self._eval_batches is not None:
+            self._eval_batches.loss_comes_next = loss is not None
+        return loss, *rest
+
+
+def _state_file(folder: Path, rank: int) -> Path:
+    return folder / f"reader_state_{rank}.json"
