@@ -1,5 +1,6 @@
 """Steps that choose, rename and convert fields."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -119,7 +120,10 @@ class Cast(Transform):
             with np.errstate(invalid="raise"):
                 array = array.astype(self.dtype, copy=False)
         except (ValueError, TypeError, ArithmeticError) as error:
+            comma = isinstance(value, str) and re.fullmatch(r"[\s\d.+-]*\d,[\d.,\s]+", value)
+            advice = " For a CSV's commas in numbers, set its `types` and `decimal` or `thousands`." if comma else ""
             raise DataError(
-                f"the field '{name}' is {value!r:.60}, which cannot become {self.dtype} ({error}).", "cannot be cast"
+                f"the field '{name}' is {value!r:.60}, which cannot become {self.dtype} ({error}).{advice}",
+                "cannot be cast",
             ) from None
         return array if array.ndim else array[()]

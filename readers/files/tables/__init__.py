@@ -1,5 +1,6 @@
 """Tables in text files, and what all tables share."""
 
+from .csv import CSV
 from .jsonl import JSONL
 
-__all__ = ["JSONL"]
+__all__ = ["CSV", "JSONL"]

@@ -32,6 +32,8 @@ def is_folder(path: str) -> bool:
         size_and_version(path)
     except IsADirectoryError:
         return True
+    except FileNotFoundError:
+        pass
     return False
 
 

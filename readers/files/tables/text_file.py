@@ -15,7 +15,6 @@ import numpy as np
 
 from ...engine.randomness import Indices
 from ...errors import DataError
-from ...storage.locations import open_binary
 from ...storage.offsets import cached_offsets
 from ...storage.ranges import RangeFile
 from ...storage.textfile import as_utf8, utf8_blocks
@@ -34,7 +33,7 @@ class TextFile:
     """UTF-8 stays on the disk. Text in another encoding is converted, and held in memory that workers share."""
 
     def __init__(self, path: str, encoding: str, max_line_bytes: int) -> None:
-        self.file = RangeFile(path)
+        self.file = RangeFile(path, unpacks=True)
         self.name, self.max_line_bytes = self.file.name, max_line_bytes
         self.unpack = unpacker_for(self.file.read(0, min(self.file.size, 16)) if self.file.size else b"")
         self.file.close()
@@ -54,7 +53,7 @@ class TextFile:
         if self._held is not None:
             yield io.BytesIO(self._held.data)
             return
-        with open_binary(self.file.path) as raw, self.unpack(raw) if self.unpack else raw as file:
+        with self.file.open() as raw, self.unpack(raw) if self.unpack else raw as file:
             yield file
 
     @contextmanager

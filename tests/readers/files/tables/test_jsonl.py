@@ -1,0 +1,154 @@
+"""JSON lines, plain and compressed."""
+
+import gzip
+import json
+import math
+
+import numpy as np
+import pytest
+
+from feedline.readers import JSONL, ConfigError, DataError
+from feedline.registry import check_reader, reader_main
+from support import config_of, needs, read
+
+RECORDS = [{"n": 1, "t": "a\u2028b\x85c"}, {"n": 2, "t": "2024-01-02"}, {"n": 3, "t": "007"}]
+LINES = [json.dumps(record, ensure_ascii=False) for record in RECORDS]
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def zstd(data):
+    import zstandard
+
+    return zstandard.compress(data[:20]) + zstandard.compress(data[20:])
+
+
+PACKERS = [pytest.param(gzip.compress, id="gz"), pytest.param(zstd, id="zst", marks=needs("zstandard"))]
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def make(content, name="t.jsonl", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return JSONL(tmp_path / name, **options)
+
+    return make
+
+
+@pytest.mark.parametrize("pack", [pytest.param(bytes, id="plain"), *PACKERS])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(LINES).encode(),
+        ("\ufeff" + "\r\n\r\n \r\n".join(LINES) + "\r\n").encode(),
+        "\r".join(LINES).encode(),
+        "\n\ufeff".join(LINES).encode(),
+        "\n".join(LINES).encode("utf-16"),
+        json.dumps(RECORDS).encode(),
+        json.dumps(RECORDS, indent=2).encode(),
+        "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
+    ],
+    ids=["clean", "windows", "mac", "joined", "utf-16", "array", "indented array", "indented objects"],
+)
+def test_each_form_gives_the_clean_samples(content, pack, opened):
+    reader = opened(pack(content))
+    assert (list(reader), reader.indexed) == (RECORDS, pack is bytes)
+
+
+def test_a_record_of_an_array_keeps_its_line(opened):
+    assert opened(json.dumps(RECORDS, indent=2)).origin(2).endswith("t.jsonl:10")
+    with pytest.raises(DataError, match=r"one JSON array.*line 3"):
+        opened('[\n{"a": 1},\n{"a": }\n]')
+
+
+def test_the_first_rows_settle_nothing(opened, tmp_path):
+    opened(lines([{"n": 1, "x": 1, "ids": [], "gap": None}] * 2500 + [{"n": 2, "x": 0.5, "ids": [0.5], "gap": 7}]))
+    opened(lines([{"n": 2**62 + 1, "new": "t"}]), "u.jsonl")
+    reader = JSONL(tmp_path)
+    first, last = reader.read(0), reader.read(2501)
+    assert list(first) == list(last) == ["n", "x", "ids", "gap", "new"]
+    assert (type(first["x"]), first["ids"].dtype, first["gap"], first["new"]) == (np.float64, np.float64, None, None)
+    assert (int(last["n"]), last["ids"], last["new"]) == (2**62 + 1, None, "t")
+    assert math.isnan(last["x"])
+    filled = JSONL(tmp_path, fill={"gap": -1, "new": "", "ids": []})
+    assert [str(field) for field in filled.spec.values()] == [
+        "int64 ()",
+        "float64 ()",
+        "float64 (?)",
+        "int64 ()",
+        "str ()",
+    ]
+    assert filled.read_field("gap")[2499:] == [-1, 7, -1]
+
+
+@pytest.mark.parametrize(("one", "other"), [(1, "1"), (True, 1), ([1], 1), ({}, "a"), (2**53 + 1, 0.5)])
+def test_a_clash_names_the_field_and_both_lines(one, other, opened):
+    content = lines([{"n": 0}, {"n": 1, "x": one}, {"n": 2, "x": one}, {"n": 3, "x": other}])
+    with pytest.raises(DataError, match="The field 'x'") as raised:
+        opened(content)
+    assert "t.jsonl:2" in str(raised.value) and "t.jsonl:4" in str(raised.value)
+    assert opened(content, columns=["n"]).read(3) == {"n": 3}
+    assert opened(content, types={"x": "object"}).read_field("x") == [None, one, one, other]
+
+
+def test_lists_and_large_numbers_keep_their_values(opened):
+    record = {"big": 2**64 - 1, "huge": 2**70, "boxes": [[1, 2], [3, 4]], "ragged": [[1], [2, 3]], "mixed": [0, "a"]}
+    [sample] = opened(lines([{**record, "words": ["a"], "meta": {"k": [1]}}]))
+    assert (int(sample["big"]), sample["huge"], sample["boxes"].shape) == (2**64 - 1, 2**70, (2, 2))
+    assert [row.tolist() for row in sample["ragged"]] == record["ragged"]
+    assert (sample["mixed"], sample["words"], sample["meta"]) == ([0, "a"], ["a"], {"k": [1]})
+
+
+def test_declared_types(opened):
+    reader = opened(
+        lines([{"n": "1", "t": 1, "ids": [1]}, {"n": 1.5}]), types={"n": "int32", "t": "str", "ids": "uint8"}
+    )
+    assert (type(reader.read(0)["n"]), reader.read(0)["t"], reader.read(0)["ids"].dtype) == (np.int32, "1", np.uint8)
+    with pytest.raises(DataError, match=r"t\.jsonl:2: the field 'n' is 1.5"):
+        list(reader)
+    with pytest.raises(ConfigError, match="fill gives 'x' for 'n'"):
+        opened(lines([{"n": 1}]), fill={"n": "x"})
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("bad", [b'{"n": 3, "t": "\xc3', b'{"n": 3', b"[1]", b'{"n": 3}{"n": 4}', b"[" * 100_000])
+def test_a_bad_line_is_a_bad_sample(bad, pack, opened, tmp_path):
+    with pytest.raises(DataError, match=r"t\.jsonl:4: "):
+        list(opened(pack(b'{"n": 1}\n\n{"n": 2}\n' + bad)))
+    assert read(config_of("jsonl", path=tmp_path / "t.jsonl", on_error="skip")) == [{"n": 1}, {"n": 2}]
+
+
+def test_a_file_that_is_not_jsonl_is_refused_when_built(opened):
+    with pytest.raises(DataError, match=r"t\.jsonl:1: .*not JSON"):
+        opened("a,b\n1,2\n")
+    with pytest.raises(DataError, match="`encoding`"):
+        opened('{"t": "é"}'.encode("cp1252"))
+    assert list(opened('{"t": "é"}'.encode("cp1252"), encoding="cp1252")) == [{"t": "é"}]
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_a_cut_stream_is_reported_and_the_next_file_is_read(pack, opened, tmp_path):
+    opened(pack(lines({"n": n * 7919 % 10007} for n in range(3000)))[:-12], "a.jsonl.gz")
+    opened(pack(lines([{"n": -1, "t": "x" * 30}])), "b.jsonl.gz")
+    with pytest.raises(DataError, match=r"a\.jsonl\.gz:\d+: the compressed data"):
+        list(JSONL(tmp_path))
+    with reader_main(config_of("jsonl", path=tmp_path, on_error="skip"), "train") as reader:
+        assert list(reader)[-1]["n"] == -1
+        assert reader.bad_samples == {"damaged file": 1}
+
+
+def test_a_stream_can_do_without_the_scan(opened):
+    content = gzip.compress(lines([{"a": 1}, {"a": "x", "b": [1]}]))
+    assert list(opened(content, scan=False)) == [{"a": 1}, {"a": "x", "b": [1]}]
+    assert list(opened(content, scan=False, columns=["b"])) == [{"b": None}, {"b": [1]}]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_the_guarantees_hold(pack, tmp_path):
+    for shard in range(4):
+        records = ({"n": 10 * shard + n, "ids": [n] * n, "t": "x" if n else None} for n in range(6))
+        (tmp_path / f"{shard}.jsonl").write_bytes(pack(lines(records)))
+    batch = {"batch": {"batch_size": 4, "pad": ["ids"]}}
+    check_reader(config_of("jsonl", "shuffle", batch, path=tmp_path, shuffle_files=pack is not bytes), workers=[2])
