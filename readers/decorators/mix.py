@@ -137,7 +137,7 @@ class Mix(Combiner):
 
         total, key = self.ticket_count(job.epoch), job.epoch.key(self.salt)
         if self._block_orders:
-            places = lane_by_lane(tickets.indices, total, getattr(job.epoch, "lanes", 0))
+            places = lane_by_lane(tickets.indices, total, job.epoch.lanes)
             numbers, draws = _share_out_in_order(places, self.weights, total, key)
             job = job.at(replace(job.epoch, lanes=0))
         else:

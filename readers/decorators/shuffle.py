@@ -41,7 +41,7 @@ class Shuffle(Reorder):
                 indices[own] = permute(indices[own], self.buffer_size, epoch.key(self.salt, block))
             return tickets.updated({"index": blocks * self.buffer_size + indices})
         if self._block_order is not None:
-            indices = self._block_order.indices(tickets.indices, epoch.key(self.salt), getattr(epoch, "lanes", 0))
+            indices = self._block_order.indices(tickets.indices, epoch.key(self.salt), epoch.lanes)
             return tickets.updated({"index": indices})
         return tickets.updated({"index": permute(tickets.indices, self.ticket_count(epoch), epoch.key(self.salt))})
 

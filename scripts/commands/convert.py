@@ -1,4 +1,4 @@
-"""Write CIFAR, or one epoch of any config's reader, as record files."""
+"""Write CIFAR, or one epoch of any config's reader, as Parquet or record files."""
 
 import argparse
 import itertools
@@ -6,10 +6,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...readers import Cifar10ToMR, Cifar100ToMR, Field, LMDBWriter, MindRecordWriter, ReaderHolder, TFRecordWriter
+from ...readers import (
+    Cifar10ToMR,
+    Cifar100ToMR,
+    EncodeClass,
+    Field,
+    ImageFolder,
+    LMDBWriter,
+    Map,
+    MindRecordWriter,
+    ReaderBase,
+    ReaderHolder,
+    Rename,
+    TFRecordWriter,
+)
 from ...readers.engine.chunk import Sample
 from ...readers.engine.spec import Spec, infer_spec
 from ...readers.errors import require, require_choice
+from ...readers.files.arrow import ParquetWriter
 from ...readers.files.writer import Writer
 from ...readers.host.opencv import cv2
 from ...registry import reader_main
@@ -19,7 +33,7 @@ from ..unbatch import samples_of
 _CONVERTERS = {"cifar10": Cifar10ToMR, "cifar100": Cifar100ToMR}
 _FORMS = (
     "feedline convert cifar10|cifar100 SOURCE DESTINATION",
-    "feedline convert -c CONFIG --to mindrecord|tfrecord|lmdb DESTINATION",
+    "feedline convert -c CONFIG --to parquet|mindrecord|tfrecord|lmdb DESTINATION",
 )
 
 
@@ -27,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "\n       ".join(f"{form} [options]" for form in _FORMS)
     parser.add_argument("words", nargs="+", help=argparse.SUPPRESS)
     add_config_arguments(parser, required=False)
-    parser.add_argument("--to", choices=["mindrecord", "tfrecord", "lmdb"], help="the format to write")
+    parser.add_argument("--to", choices=["mindrecord", "tfrecord", "lmdb", "parquet"], help="the format to write")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing destination")
     parser.add_argument("--index", action="append", metavar="FIELD", help="MindRecord: an index field; may be repeated")
     parser.add_argument("--shards", type=int, help="--to mindrecord: the number of files; default: 1")
@@ -65,6 +79,8 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
             require(schema, "The reader has no samples, so their fields are unknown. Check its path.")
             shards = 1 if options.shards is None else options.shards
             writer = MindRecordWriter(destination, schema, options.index, shards, options.overwrite)
+        elif options.to == "parquet":
+            writer = ParquetWriter(destination, class_names=_class_names(reader), overwrite=options.overwrite)
         elif options.to == "tfrecord":
             writer = TFRecordWriter(destination, None, options.compression, options.overwrite)
         else:
@@ -76,6 +92,22 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
                 count += 1
         bad = f"; {sum(holder.bad_samples.values()):,} bad ones were skipped or replaced" if holder.bad_samples else ""
     print(f"Wrote {count:,} samples to {destination}{'*' if (options.shards or 1) > 1 else ''}{bad}")
+
+
+def _class_names(reader: ReaderBase) -> dict[str, list[str]]:
+    """The names of class numbers, unless several sources or a user's step could make them wrong."""
+    steps = list(reader.walk())
+    if any(isinstance(s, Map) or len(s.upstream) > 1 or not type(s).__module__.startswith("feedline.") for s in steps):
+        return {}
+    names = dict(getattr(steps[0], "class_names", {}))
+    if isinstance(steps[0], ImageFolder):
+        names["label"] = steps[0].classes
+    for step in steps:
+        if isinstance(step, EncodeClass):
+            names[step.field] = list(step.numbers)
+        elif isinstance(step, Rename):
+            names = {step.columns.get(field, field): classes for field, classes in names.items()}
+    return names
 
 
 def _widened(spec: Spec) -> Spec:
