@@ -17,14 +17,24 @@ _INSPECTED_ROWS = 256
 
 
 class Memory(FileReader):
-    """`data` is a dict of equally long arrays or lists, one per field, or else a list of samples."""
+    """`data` is a dict of equally long arrays or lists, one per field, a pandas DataFrame, or a list of samples.
+
+    A DataFrame or a Series is read by position, whatever its index.
+    """
 
     random = False
     neutral_options = ("data",)
 
-    def __init__(self, data: Mapping[str, Any] | Sequence[Any]) -> None:
+    def __init__(self, data: Mapping[str, Any] | Sequence[Any] | Any) -> None:
+        if hasattr(data, "iloc") and hasattr(data, "columns"):
+            names = list(map(str, data.columns))
+            require(len(set(names)) == len(names), f"The DataFrame's columns need different names, not {names}.")
+            data = {name: data.iloc[:, number] for number, name in enumerate(names)}
+        if not isinstance(data, Mapping):
+            data = _by_position(data)
         if isinstance(data, Mapping):
-            data = dict(data)  # An open .npz reads at each access, through a file that forked workers would share.
+            # An open .npz reads at each access, through a file that forked workers would share.
+            data = {name: _by_position(column) for name, column in data.items()}
             for name, column in data.items():
                 sized = hasattr(column, "__len__") and not isinstance(column, (str, bytes))
                 require(sized, f"The field '{name}' must be an array or a list, with one value for each sample.")
@@ -52,6 +62,10 @@ class Memory(FileReader):
             for name, column in self.data.items()
         }
 
+    def read_field(self, name: str) -> Any:
+        column = self.data.get(name) if isinstance(self.data, Mapping) else None
+        return column if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biu" else None
+
     def _spread(self) -> list[Sample]:
         rows = np.unique(np.linspace(0, len(self) - 1, min(len(self), _INSPECTED_ROWS)).astype(int))
         return [self._as_sample(self.read(row)) for row in rows.tolist()]
@@ -65,6 +79,23 @@ class Memory(FileReader):
             for name, value in sample.items():
                 digest = zlib.crc32(_content(value), zlib.crc32(str(name).encode(), digest))
         return f"{digest:08x}"
+
+
+def _by_position(column: Any) -> Any:
+    """pandas would look an index up among its labels. Integers with gaps stay integers, beside None."""
+    if not hasattr(column, "iloc"):
+        return column
+    dtype = column.dtype if column.ndim == 1 else None
+    if dtype is None or (isinstance(dtype, np.dtype) and dtype.kind in "biufc"):
+        return np.ascontiguousarray(column.to_numpy())
+    if dtype.kind == "f":
+        return column.to_numpy(dtype.numpy_dtype, na_value=np.nan)
+    if dtype.kind in "biu" and hasattr(dtype, "numpy_dtype") and not column.hasnans:
+        return column.to_numpy(dtype.numpy_dtype)
+    values = column.astype(object).tolist()
+    if isinstance(dtype, np.dtype) and dtype.kind == "O":
+        return values
+    return [None if gap else value for value, gap in zip(values, column.isna().tolist(), strict=True)]
 
 
 def _content(value: Any) -> bytes:
