@@ -25,6 +25,8 @@ T = TypeVar("T")
 _RETRY_DELAYS = (0.05, 0.2, 1.0, 4.0)
 #: Rows go through a chain in pieces of about this size, which bounds memory and stays near the CPU's cache.
 _PIECE_BYTES = 4 << 20
+#: Each piece of remote data costs a wait for the network, which outweighs the cache.
+_REMOTE_PIECE_BYTES = 64 << 20
 _current = threading.local()
 
 
@@ -107,6 +109,7 @@ class _OutputBuffers:
     rows: int
     buffers: dict[object, tuple[Array, int]] = field(default_factory=dict)
     heaviest_row: int = 1
+    piece_bytes: int = _PIECE_BYTES
 
 
 @dataclass
@@ -130,6 +133,10 @@ class Job:
 
     def at(self, epoch: Epoch) -> "Job":
         return Job(self.runner, self.task, epoch, self.failures, self.report, self._output)
+
+    def waits_for_network(self) -> None:
+        """A reader that fetches a chunk's rows together calls this, to be given larger chunks."""
+        self._output.piece_bytes = _REMOTE_PIECE_BYTES
 
     def first_failure(self) -> Failure | None:
         return min(self.failures, key=lambda failure: failure.position, default=None)
@@ -160,7 +167,7 @@ class Job:
             piece = job.load(
                 reader, tickets if rows >= len(tickets) and not start else tickets.take(slice(start, start + rows))
             )
-            reader.piece_rows = max(1, min(_PIECE_BYTES // output.heaviest_row, 64 * rows))
+            reader.piece_rows = max(1, min(output.piece_bytes // output.heaviest_row, 64 * rows))
             pieces.append(piece.with_columns({name: job._stacked(name, c) for name, c in piece.columns.items()}))
             start += rows
         return join(pieces)
