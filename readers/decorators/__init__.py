@@ -12,6 +12,7 @@ from .multi_scale import MultiScale, ResizeForBatch
 from .on_error import OnError
 from .pack import Pack
 from .prefetch import Prefetch
+from .read_file import ReadFile
 from .repeat import Repeat
 from .shard import Shard
 from .shuffle import Shuffle
@@ -32,6 +33,7 @@ __all__ = [
     "OnError",
     "Pack",
     "Prefetch",
+    "ReadFile",
     "Rename",
     "Repeat",
     "ResizeForBatch",

@@ -1,5 +1,6 @@
 """Readers that make samples, and writers. Each reader class listed here gets a config name."""
 
+from .arrow import Arrow, Parquet, ParquetWriter
 from .cifar import Cifar10, Cifar10ToMR, Cifar100, Cifar100ToMR
 from .generator import Generator
 from .image_folder import ImageFolder
@@ -7,14 +8,16 @@ from .label_list import LabelList
 from .lmdb import LMDB, LMDBWriter
 from .memory import Memory
 from .mindrecord import MindRecord, MindRecordWriter
-from .tables import JSONL
+from .tables import CSV, JSONL
 from .tfrecord import TFRecord, TFRecordWriter
 from .torch_dataset import TorchDataset
 from .webdataset import WebDataset
 
 __all__ = [
+    "CSV",
     "JSONL",
     "LMDB",
+    "Arrow",
     "Cifar10",
     "Cifar10ToMR",
     "Cifar100",
@@ -26,6 +29,8 @@ __all__ = [
     "Memory",
     "MindRecord",
     "MindRecordWriter",
+    "Parquet",
+    "ParquetWriter",
     "TFRecord",
     "TFRecordWriter",
     "TorchDataset",
