@@ -122,7 +122,7 @@ class LabelList(FileReader):
             first, _, rest = lines[row].lower().partition(self.delimiter)
             if any(suffix in first for suffix in IMAGE_SUFFIXES):
                 raise
-            if rest.rstrip().endswith(IMAGE_SUFFIXES):
+            if rest.rstrip().rstrip('"').endswith(IMAGE_SUFFIXES):
                 error.args = (f"{error} The path must come first, and then the label.",)
             elif row < _HEADER_LINES:
                 error.args = (f"{error} If it is a title or header, set skip_lines: {lines.line_number(row)}.",)
@@ -214,6 +214,11 @@ class LabelList(FileReader):
     def _advice(self, entry: str) -> str:
         if re.match(r"""\s*"?\[\s*["']""", entry):
             return "The entry is a list of several images, and label_list reads one path. Give each its own line."
+        if not entry.strip():
+            return "The path is empty. Correct the line, or remove it."
+        path, *rest = re.split(r"([\t;,|])", entry, maxsplit=1)
+        if rest and path.lower().endswith(IMAGE_SUFFIXES):  # The line was split inside its label.
+            return _delimiter_advice(rest[0])
         stem, suffix = os.path.splitext(entry)
         for other in (entry.lower(), stem + suffix.lower(), stem + suffix.upper()):  # Windows ignores the case.
             if os.path.isfile(self.start.locate(self._joined(other))):
@@ -247,11 +252,13 @@ def _unquoted(line: str, delimiter: str) -> list[str]:
         ) from None
 
 
+def _delimiter_advice(delimiter: str) -> str:
+    written = r"\t" if delimiter == "\t" else delimiter
+    return f'If {_OTHER_DELIMITERS[delimiter]} separate them, set delimiter: "{written}".'
+
+
 def _no_delimiter(line: str, delimiter: str) -> DataError:
     other = next((found[0] for found in re.finditer(r"[\t;,| ]", line.strip()) if found[0] != delimiter), None)
-    advice = "Correct the line, or set delimiter."
-    if other:
-        written = r"\t" if other == "\t" else other
-        advice = f'If {_OTHER_DELIMITERS[other]} separate them, set delimiter: "{written}".'
+    advice = _delimiter_advice(other) if other else "Correct the line, or set delimiter."
     name = "tab" if delimiter == "\t" else repr(delimiter)
     return DataError(f"no {name} between path and label in {line[:200]!r}. {advice}", "no delimiter")

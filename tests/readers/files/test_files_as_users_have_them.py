@@ -55,6 +55,16 @@ def test_several_images_on_a_line_are_named(entry):
         list(r.LabelList("list"))
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [("a.png;3,50", 'set delimiter: ";"'), (",", "path is empty"), ('"3,50","a.png"', "path must come first")],
+)
+def test_a_missing_image_may_be_a_line_of_another_form(line, advice):
+    write("list", line)
+    with pytest.raises(r.DataError, match=advice):
+        list(r.LabelList("list", delimiter=",", quoted=True))
+
+
 def test_a_compressed_list_is_called_that():
     write("list", gzip.compress(b"a.png\tword"))
     with pytest.raises(r.DataError, match="compressed with gzip"):
