@@ -10,7 +10,7 @@ from ..engine.chunk import Array, Chunk, Sample
 from ..engine.job import Job
 from ..engine.spec import Field, Spec, describe
 from ..errors import ConfigError, DataError, require
-from ..files.label_list import _spellings
+from ..files.label_list import spellings
 from ..storage.locations import PathName, WorkingFolder, fetched_ahead, is_url, read_bytes, read_many, shown
 from ..transform import Transform
 
@@ -34,7 +34,7 @@ class ReadFile(Transform):
 
     def apply(self, sample: Sample) -> Sample:
         entry = self._entry(sample.get(self.field))
-        for spelling in _spellings(entry):
+        for spelling in spellings(entry):
             try:
                 return {**sample, self.field: read_bytes(self._located(spelling))}
             except (FileNotFoundError, IsADirectoryError, NotADirectoryError, UnicodeEncodeError):

@@ -138,6 +138,8 @@ class LabelList(FileReader):
             for index in tickets.indices.tolist():
                 with contextlib.suppress(DataError):
                     paths.append(self._joined(self._split(self._line(index))[0]))
+        if any(map(is_url, paths)):
+            job.waits_for_network()
         with fetched_ahead(paths):
             return super().load_rows(tickets, job)
 
@@ -196,7 +198,7 @@ class LabelList(FileReader):
         return columns[0], label, remark
 
     def _image(self, entry: str) -> tuple[str, bytes]:
-        for spelling in _spellings(entry):
+        for spelling in spellings(entry):
             path = self._joined(spelling)
             try:
                 return path, read_bytes(self.start.locate(path))
@@ -229,7 +231,7 @@ class LabelList(FileReader):
         return entry if is_url(entry) else os.path.join(self.root, entry)
 
 
-def _spellings(entry: str) -> Iterator[str]:
+def spellings(entry: str) -> Iterator[str]:
     """The entry as written, and then as other systems and editors would have meant it."""
     yield entry
     tidy = entry.lstrip("\ufeff").strip().replace("\\", "/")  # Joining files leaves their marks in the middle.

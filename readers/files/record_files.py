@@ -94,7 +94,7 @@ class RecordFiles(FileReader):
             paths = paths[self.shard_id :: self.num_shards]
         self.files = open_all(paths, unpacks=True)
         self.compressions = for_each(self.files, lambda which: self._compression(self.files[which]))
-        self.compressed = any(self.compressions)
+        self.compressed, self._remote = any(self.compressions), any(file.remote for file in self.files)
         #: An epoch is `count` records from number `first` on, wrapping round. None: as many as there are.
         self.first, self.count = 0, num_samples
         if self.indexed or shard_by == "rows":
@@ -224,6 +224,8 @@ class RecordFiles(FileReader):
         return self._decode_at(which, offset, self.files[which].read(offset, length))
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
+        if self._remote:
+            job.waits_for_network()
         offsets, lengths = self.table.take(indices, axis=0).T
         if lengths.min() < 0 or lengths.max() > self.max_record_bytes:
             return None

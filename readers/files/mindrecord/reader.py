@@ -77,6 +77,8 @@ class MindRecord(FileReader):
         return {name: column[0] for name, column in self._rows(np.array([index])).items()}
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column]:
+        if self.files[0].remote:
+            job.waits_for_network()
         return self._rows(indices)
 
     def _rows(self, indices: Indices) -> dict[str, Column]:

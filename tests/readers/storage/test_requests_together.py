@@ -5,6 +5,7 @@ import itertools
 import os
 import threading
 
+import numpy as np
 import pytest
 
 from feedline import readers as r
@@ -59,6 +60,14 @@ def test_an_image_takes_one_request_and_the_limit_is_kept(web, most, monkeypatch
     assert [method for method, _ in web.requests] == ["GET"] * 12 + ["HEAD"] * 12
     assert max(seen) == most
     assert "feedline-request" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_large_samples_are_still_fetched_many_at_a_time(web):
+    """Local ones of this size would go through the chain two at a time."""
+    steps = [{"map": lambda sample: {"x": np.zeros(2 << 20, np.uint8)}}, {"batch": 12}]
+    seen = in_groups_of(4, web)
+    assert len(read(config_of("label_list", *steps, path=web.folder / "list", root=web.url))) == 1
+    assert len(seen) == 12 and max(seen) >= 4
 
 
 def test_a_cached_image_that_has_changed_or_is_damaged_is_fetched_again(web):
