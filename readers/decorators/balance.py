@@ -10,9 +10,10 @@ import numpy as np
 from ..base import ReaderBase, Reorder
 from ..engine.chunk import Array, Chunk
 from ..engine.job import TaskRunner
-from ..engine.randomness import Epoch, permute, scramble, uniforms
+from ..engine.randomness import Epoch, Indices, permute, scramble, uniforms
 from ..engine.run import Run
 from ..errors import DataError, require, require_count
+from .block_order import BlockOrder, block_order
 from .branches import salted
 from .field_values import class_numbers, field_values
 from .mix import Mix
@@ -49,6 +50,8 @@ class Balance(Reorder):
         if num_samples is not None:
             require_count("num_samples", num_samples)
         self.num_samples = num_samples
+        self._blocks = block_order(source)
+        self._plans: dict[int, tuple[Indices, Indices, BlockOrder]] = {}
         self._cumulative: Array | None = None
         if weights is not None:
             require(field == "label", "balance draws by the classes in `field` or by `weights`. Remove one of them.")
@@ -70,18 +73,38 @@ class Balance(Reorder):
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         key, total = epoch.key(self.salt), self.ticket_count(epoch)
+        if self._blocks is None:
+            members, rounds = self._draws(tickets.indices, total, key)
+        else:
+            members, rounds, order = self._plan(self._blocks, total, key)
+            places = order.indices(tickets.indices, key, epoch.lanes)
+            members, rounds = members[places], rounds[places]
+        return salted(tickets, rounds, self.salt).updated({"index": members})
+
+    def _plan(self, blocks: BlockOrder, total: int, key: int) -> tuple[Indices, Indices, BlockOrder]:
+        """All of an epoch's draws in the source's order, to be shuffled by its blocks, so each is decoded once."""
+        if (plan := self._plans.get(key)) is None:
+            members, rounds = self._draws(np.arange(total), total, key)
+            order = np.argsort(members, kind="stable")
+            starts = np.unique(np.searchsorted(members := members[order], blocks.starts))
+            plan = members, rounds[order], BlockOrder(starts[starts < total], total, blocks.window)
+            self._plans = {**dict(list(self._plans.items())[-1:]), key: plan}  # Workers straddle two epochs.
+        return plan
+
+    def _draws(self, indices: Indices, total: int, key: int) -> tuple[Indices, Indices]:
+        """For places in the epoch: the source's index, and a number that tells the draws of one sample apart."""
         if self._cumulative is not None:
             # One draw from each of `total` equal slices of all weight, so that counts stay close to their shares.
-            slices = permute(tickets.indices, total, key)
+            slices = permute(indices, total, key)
             whole = self._cumulative[-1]
             points = (slices + uniforms(scramble(slices, key), self.salt, 1)[:, 0]) * (whole / total)
             members = np.searchsorted(self._cumulative, np.minimum(points, np.nextafter(whole, 0)), side="right")
-            return salted(tickets, slices, self.salt).updated({"index": members})
-        groups, draws = share_out(tickets.indices, self._weights, total, key)
+            return members, slices
+        groups, draws = share_out(indices, self._weights, total, key)
         sizes = self._sizes[groups]
         rounds, places = np.divmod(draws, sizes)
         members = self._members[self._starts[groups] + permute_each(places, sizes, scramble(groups, key))]
-        return salted(tickets, rounds, self.salt).updated({"index": members})
+        return members, rounds
 
 
 def _weights(source: ReaderBase, field: str) -> Array:

@@ -184,3 +184,33 @@ def test_an_unreadable_sample_is_left_to_on_error():
 )
 def test_conformance(config):
     check_reader(config, workers=[2])
+
+
+class Grouped(FileReader):
+    """Twelve blocks of fifty rows."""
+
+    random, window_blocks = False, 3
+
+    def __len__(self):
+        return 600
+
+    def read(self, index):
+        return {"x": index, "label": int(TABLE["label"][index]), "w": index % 3}
+
+    def block_starts(self):
+        return np.arange(0, 600, 50)
+
+
+@pytest.mark.parametrize("steps", [["shuffle"], ["balance"], [{"balance": {"weights": "w"}}]])
+def test_later_steps_still_visit_a_few_blocks_at_a_time(steps):
+    config = config_of(Grouped, {"split": 0.2}, *steps)
+    drawn = np.array(part(config, "train"))
+    visits = [np.flatnonzero(drawn // 50 == block) for block in range(12)]
+    assert max(sum(visit[0] <= at <= visit[-1] for visit in visits) for at in range(480)) == 3
+    if steps == ["balance"]:
+        assert np.bincount(TABLE["label"][drawn]).tolist() == [160] * 3
+    shards = [{"shard": {"num_shards": 2, "shard_id": rank}} for rank in range(2)]
+    ranks = [part(config_of(Grouped, {"split": 0.2}, *steps, shard), "train") for shard in shards]
+    assert sorted(ranks[0] + ranks[1]) == sorted(drawn)
+    assert len({x // 50 for x in ranks[0]} & {x // 50 for x in ranks[1]}) <= 1
+    check_reader(config_of(Grouped, {"split": 0.2}, *steps, {"batch": 60}), workers=[2])
