@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from ... import kernels
 from ...engine.chunk import Column, Sample
+from ...engine.randomness import Indices
 from ...engine.spec import Field, Spec
 from ...errors import DataError, require, require_choice, suggest
+from ...kernels.records import parse_records
 from ...storage.locations import PathName, Paths, expand
 from ...storage.scanning import Cursor, Found
 from ..record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
 from . import framing
 from .example import Values, parse_example
-from .lockstep import Stacked, parse_examples
+from .lockstep import parse_examples
 from .schema import load_schema
 
 #: With fewer records, NumPy's cost per call outweighs protobuf's per record.
@@ -93,19 +96,19 @@ class TFRecord(RecordFiles):
         return values[0] if isinstance(values, list) and len(values) == 1 else values
 
     def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
-        if len(records) >= _FEWEST_IN_LOCKSTEP and (joined := framing.unframed_together(records)):
+        features: Mapping[str, tuple[Any, Any]] | None = parse_records(records) if kernels.enabled else None
+        if features is None and len(records) >= _FEWEST_IN_LOCKSTEP and (joined := framing.unframed_together(records)):
             features = parse_examples(*joined)
-            if features is not None and all(name in features for name in self.columns):
-                return {name: self._column(name, features[name]) for name in self.columns or sorted(features)}
+        if features is not None and all(name in features for name in self.columns):
+            return {name: self._column(name, *features[name]) for name in self.columns or sorted(features)}
         return super()._decode_together(records)
 
-    def _column(self, name: str, stacked: Stacked) -> Column:
-        values, counts = stacked
+    def _column(self, name: str, values: Values, counts: Indices) -> Column:
         if isinstance(values, list):
             return [self._value(name, [value]) for value in values] if self.schema else values
         dtype = np.float32 if values.dtype.kind == "f" else np.int64
         if not (counts == counts[0]).all():
             return [self._value(name, row.astype(dtype)) for row in np.split(values, np.cumsum(counts[:-1]))]
         if not self.schema:
-            return values.reshape(len(counts), counts[0]).astype(dtype)
+            return values.reshape(len(counts), counts[0]).astype(dtype, copy=False)
         return self.schema[name].cast(values.reshape(len(counts), *self.schema[name].shape_for(int(counts[0]))))

@@ -9,6 +9,7 @@ from ...engine.chunk import Array
 from ...engine.job import note
 from ...errors import DataError
 from ...host.opencv import cv2
+from ...kernels import jpeg as kernel
 from .headers import exif_orientation
 
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -70,6 +71,8 @@ def decode_jpeg(data: bytes, header: JpegHeader, color: str, shrink: int) -> Arr
     height, width, _, usual = header
     size = {} if shrink == 1 else {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
     if usual:
+        if shrink == 1 and kernel.decodes() and (whole := kernel.decode(data, color, 0, 0, height, width)) is not None:
+            return whole
         try:
             return simplejpeg.decode_jpeg(data, color, **size)  # type: ignore[no-any-return]
         except ValueError:

@@ -6,14 +6,19 @@ from typing import Literal
 
 import numpy as np
 
+from ... import kernels
 from ...base import ReaderBase
 from ...engine.chunk import Array, Chunk, Column, Sample
 from ...engine.job import Job
 from ...engine.spec import Field, Spec
 from ...errors import ConfigError, require, require_choice, warn_once
+from ...kernels.render import channel_levels
 from .base import ImageTransform, finite_numbers
+from .fusable import is_unaltered
+from .fusion import Fusion
 from .geometry import GeometricTransform
 from .levels import Levels, LevelWriter
+from .placements import Unplaceable
 from .resize_pad import ResizePad
 
 #: A mean or std above this is not one of values from 0 to 1.
@@ -100,6 +105,22 @@ class Normalize(ImageTransform):
             np.copyto(result, self.padding, where=np.arange(result.shape[-2])[:, None] >= widths)
         sample[self.field] = np.ascontiguousarray(np.moveaxis(result, -1, -3) if self.channels_first else result)
         return sample
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        if kernels.enabled and not self.batched and is_unaltered(self, "_step_kernel_levels"):
+            return Fusion(self).load_rows(tickets, job)
+        return super().load_rows(tickets, job)
+
+    def _step_kernel_levels(self, channels: int, fill: Sequence[float]) -> Array:
+        """The levels as the fused kernel takes them, for images that were padded with `fill`."""
+        if len(fill) not in (1, channels) or any(value not in range(256) for value in fill):
+            raise Unplaceable
+        rows = []
+        for channel in range(channels):
+            levels = self.levels[channel % len(self.levels)]
+            padding = levels.table[int(fill[channel % len(fill)])] if self.padding is None else self.padding
+            rows.append(channel_levels(levels.terms, padding, levels.table))
+        return np.concatenate(rows)
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
         stack = self.stack_of(chunk)

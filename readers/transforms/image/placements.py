@@ -61,10 +61,10 @@ class _Axis:
 class Placements:
     """A geometric step's `place` calls the methods that describe its `warp`."""
 
-    def __init__(self, count: int, heights: Numbers, widths: Numbers) -> None:
+    def __init__(self, count: int, heights: Numbers, widths: Numbers, resizable: bool = True) -> None:
         self.count = count
         self._axes = [_Axis.whole(0, heights, heights), _Axis.whole(0, widths, widths)]
-        self._resizable = True
+        self._resizable = resizable
         #: The value of the pixels that a crop adds: one number, or one for each channel.
         self.fill: Sequence[float] = (0,)
         #: The fields that the steps add to the samples.
@@ -74,6 +74,13 @@ class Placements:
     def size(self) -> tuple[Numbers, Numbers]:
         """The height and width so far."""
         return self._axes[0].size, self._axes[1].size
+
+    def common_size(self) -> tuple[int, int]:
+        """The height and width that all the images have."""
+        if any(not isinstance(side, int) and np.ptp(side) for side in self.size):
+            raise Unplaceable
+        height, width = (side if isinstance(side, int) else int(np.max(side)) for side in self.size)
+        return height, width
 
     def each(self, function: Callable[..., Any], draws: Array | None = None) -> Numbers:
         """`function(height, width)` for each image, with its draws if given. A tuple becomes one of `Numbers`."""

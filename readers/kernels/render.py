@@ -1,0 +1,57 @@
+"""The fused crop, resize, flip, pad and normalise."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import kernels
+from ..host.opencv import cv2
+
+#: Not 2, for which OpenCV halves an image with another rounding.
+CHANNELS = (1, 3, 4)
+#: (from, to) for the trial against OpenCV: enlarging, shrinking, halving, and rows with and without whole vectors.
+_TRIALS = (((7, 9), (23, 67)), ((41, 101), (13, 37)), ((22, 70), (11, 35)), ((9, 5), (9, 3)), ((5, 200), (31, 131)))
+
+
+class Rendered(NamedTuple):
+    #: For each row, whether the kernel wrote it.
+    done: NDArray[np.bool_]
+    decoding_seconds: float
+
+
+def resizes() -> bool:
+    return kernels.for_pixels and _agrees_with_opencv()
+
+
+def channel_levels(terms: Sequence[float], fill: float, table: NDArray[Any]) -> NDArray[np.float32]:
+    """One channel's `Levels` of src/render.h."""
+    return np.concatenate([np.array([*terms, fill], np.float32), table])
+
+
+def render(
+    images: Any, color: str, axes: NDArray[Any], levels: NDArray[Any], channels_first: bool, out: NDArray[Any]
+) -> Rendered:
+    """`images` is a stack, or a tuple of arrays, of JPEG files to decode in this `color`, and of None."""
+    _, a, b, c = out.shape
+    done = np.empty(len(out), bool)
+    shape = (b, c, a) if channels_first else (a, b, c)
+    seconds = kernels.native.render(images, kernels.COLORS.index(color), axes, levels, shape, channels_first, out, done)
+    return Rendered(done, seconds)
+
+
+@cache
+def _agrees_with_opencv() -> bool:
+    """Some builds of OpenCV hand a resize to a vendor's library, which rounds in its own way."""
+    unchanged = channel_levels((0, 1, 0), 0, np.arange(256, dtype=np.float32))
+    for channels in CHANNELS:
+        for before, after in _TRIALS:
+            image = (np.arange(before[0] * before[1] * channels) ** 2 % 251).astype(np.uint8).reshape(*before, channels)
+            axes = np.array([(0, old, new, 0, new, 0, 1) for old, new in zip(before, after, strict=True)], np.int32)
+            out = np.empty((1, *after, channels), np.float32)
+            render((image,), "rgb", axes, np.tile(unchanged, channels), False, out)
+            if not np.array_equal(out[0], np.atleast_3d(cv2.resize(image, after[::-1]))):
+                return False
+    return True

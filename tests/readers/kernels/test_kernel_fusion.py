@@ -1,0 +1,213 @@
+"""The fused kernel gives the bits of the steps that it stands in for, and their failures."""
+
+import random
+import struct
+
+import cv2
+import fuzzing
+import numpy as np
+import pytest
+from kernel_paths import COMPILED, kernels_set, needs_kernels
+
+from feedline import readers
+from feedline.readers import DataError, Profiler, kernels
+from feedline.readers.kernels import render
+from feedline.registry import reader_main
+from support import config_of, digests, encoded, picture
+
+pytestmark = needs_kernels
+PHOTO = ["decode_image", {"random_resized_crop": 24}, "random_horizontal_flip", "normalize"]
+
+
+@pytest.fixture
+def rendered(monkeypatch):
+    """The type of each image that the kernel has written."""
+    seen, original = [], render.render
+
+    def watched(images, *arguments):
+        result = original(images, *arguments)
+        seen.extend(type(image) for image, done in zip(images, result.done, strict=True) if done)
+        return result
+
+    with kernels_set("portable"):
+        assert render.resizes()  # Its trial is made once, and is not to be counted.
+    monkeypatch.setattr(render, "render", watched)
+    return seen
+
+
+def outcome(config):
+    try:
+        with reader_main(config, "train") as reader:
+            return digests(reader), dict(reader.bad_samples)
+    except readers.ReaderError as error:
+        return type(error), str(error)
+
+
+def same_on_every_path(config):
+    with kernels_set("off"):
+        plain = outcome(config)
+    for setting in COMPILED:
+        with kernels_set(setting):
+            assert outcome(config) == plain, (setting, config["TrainReader"]["decorators"])
+    return plain
+
+
+def random_steps(rng, channels):
+    def size():
+        return [rng.randint(1, 45), rng.randint(1, 70)]
+
+    def crop():
+        fill = rng.choice([0, 77, [rng.randrange(256) for _ in range(channels)]])
+        mode = rng.choice(["constant"] * 5 + ["edge"])
+        padding = rng.choice([0, 3, [1, 2, 30, 4], 50])
+        return {
+            "size": size(),
+            "padding": padding,
+            "pad_if_needed": rng.random() < 0.8,
+            "fill": fill,
+            "padding_mode": mode,
+        }
+
+    makers = [
+        lambda: {"random_crop": crop()},
+        lambda: {"center_crop": {"size": size()}},
+        lambda: {
+            "resize": {"size": rng.choice([size(), 20]), "interpolation": rng.choice(["bilinear"] * 5 + ["area"])}
+        },
+        lambda: {"random_resized_crop": {"size": size()}},
+        lambda: {"resize_pad": {"size": size(), "fill": rng.choice([0, 200])}},
+        lambda: "random_horizontal_flip",
+        lambda: "random_vertical_flip",
+    ]
+    steps = [rng.choice(makers)() for _ in range(rng.randint(0, 4))]
+    options = {"mean": [rng.random() for _ in range(rng.choice([1, channels]))], "std": rng.uniform(0.1, 1)}
+    options["layout"] = rng.choice(["CHW", "CHW", "HWC"])
+    if steps and "resize_pad" in steps[-1] and rng.random() < 0.6:
+        options["padding"] = rng.choice([0, -1.7])
+    return [*steps, rng.choice([{"normalize": options}] * 5 + ["to_tensor"])]
+
+
+def random_arrays(rng, channels):
+    """Five images, or a stack of five, with any strides."""
+    numbers = np.random.default_rng(rng.getrandbits(32))
+
+    def view(*leading):
+        whole = numbers.integers(0, 256, (*leading, rng.randint(5, 90), rng.randint(5, 90), channels), np.uint8)
+        cuts = [slice(None), slice(None), slice(1, -2), slice(None, None, -1), slice(None, None, 2)]
+        image = whole[..., rng.choice(cuts), rng.choice(cuts), :: rng.choice([1, 1, 1, -1])]
+        return image[..., 0] if flat else image
+
+    flat = channels == 1 and rng.random() < 0.5
+    return {"image": view(5)} if rng.random() < 0.4 else [{"image": view()} for _ in range(5)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_chains_on_arrays_of_any_size_and_stride(seed, rendered):
+    rng = random.Random(seed)
+    for _ in range(40):
+        channels = rng.choice([1, 2, 3, 3, 3, 4])
+        same_on_every_path(config_of("memory", *random_steps(rng, channels), data=random_arrays(rng, channels)))
+    assert len(rendered) > 150
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_chains_on_jpegs(seed, rendered):
+    rng = random.Random(seed)
+    for _ in range(30):
+        color = rng.choice(kernels.COLORS)
+        files = [fuzzing.random_jpeg(rng, rng.randint(5, 90), rng.randint(5, 90)) for _ in range(4)]
+        files.insert(rng.randrange(5), rng.choice([files[0], encoded(picture()), fuzzing.mutated(rng, files[0])]))
+        steps = [{"decode_image": {"color": color}}, *random_steps(rng, 1 if color == "gray" else 3)]
+        same_on_every_path(config_of("memory", *steps, data=[{"image": f} for f in files], on_error="skip"))
+    assert rendered.count(bytes) > 30
+
+
+def turned(data):
+    """With the EXIF orientation of a camera held upright."""
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
+    return data[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + data[2:]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("middle", [PHOTO[1:3], [{"resize_pad": {"size": [16, 64]}}], [{"resize": 10}]])
+def test_unusual_files_among_plain_ones_keep_their_places(middle, workers, rendered):
+    plain = [encoded(picture(30, 50, seed), ".jpg") for seed in range(6)]
+    progressive = cv2.imencode(".jpg", picture(30, 50), [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[1].tobytes()
+    unusual = [progressive, turned(plain[0]), plain[1][:-300], plain[2][:-2], encoded(picture(), ".png"), b"text"]
+    data = [{"image": file, "n": n} for n, pair in enumerate(zip(plain, unusual, strict=True)) for file in pair]
+    steps = ["decode_image", *middle, "normalize", {"batch": {"batch_size": 5, "pad": True}}]
+    batches, bad = same_on_every_path(config_of("memory", *steps, data=data, on_error="skip", num_workers=workers))
+    assert len(batches) == 2 and sum(bad.values()) == 2
+    assert workers or bytes in rendered
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (["decode_image", {"random_crop": 25}], "sample 1: the crop size 25x25 exceeds the image"),
+        ([{"decode_image": {"max_pixels": 1000}}], "sample 0: the image is 30 x 40"),
+    ],
+)
+def test_a_failure_names_its_sample(steps, message):
+    data = [{"image": encoded(picture(height), ".jpg")} for height in (30, 20, 30)]
+    kind, said = same_on_every_path(config_of("memory", *steps, "normalize", data=data))
+    assert kind is DataError and message in said
+
+
+def test_polygons_still_follow(rendered):
+    data = [{"image": encoded(picture(), ".jpg"), "polygons": [np.float32([[1, 2], [30, 4], [9, 15]])]}] * 3
+    assert len(same_on_every_path(config_of("memory", *PHOTO, data=data))[0]) == 3
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "at"),
+    [
+        (readers.DecodeImage, "apply", 0),
+        (readers.RandomResizedCrop, "warp", 1),
+        (readers.RandomResizedCrop, "image_of", 1),
+        (readers.RandomHorizontalFlip, "apply", 2),
+        (readers.RandomHorizontalFlip, "load_rows", 2),
+        (readers.Normalize, "apply", 3),
+    ],
+)
+def test_an_override_is_never_passed_over(base, method, at):
+    calls = []
+
+    def override(self, *arguments):
+        calls.append(method)
+        return getattr(base, method)(self, *arguments)
+
+    with kernels_set("portable"):
+        chain = readers.Memory([{"image": encoded(picture(), ".jpg")}] * 3)
+        classes = [readers.DecodeImage, readers.RandomResizedCrop, readers.RandomHorizontalFlip, readers.Normalize]
+        classes[at] = type("Own", (base,), {method: override})
+        for cls, options in zip(classes, [(), (8,), (), ()], strict=True):
+            chain = cls(chain, *options)
+        calls.clear()
+        assert len(list(chain)) == 3
+    assert len(calls) >= (1 if method == "load_rows" else 3)
+
+
+def test_the_profiler_charges_decoding_to_the_decoder(rendered):
+    config = config_of("memory", *PHOTO, {"batch": 4}, data=[{"image": encoded(picture(200, 300), ".jpg")}] * 8)
+    with kernels_set("portable"), reader_main(config, "train") as reader, Profiler(reader) as profile:
+        list(reader)
+    costs = [profile._recording.costs[step._step_uid] for step in reader.reader.walk()][1:5]
+    assert rendered.count(bytes) >= 8
+    assert [cost.loaded_rows for cost in costs] == [8] * 4
+    assert all(cost.in_caller > 0 for cost in costs)
+
+
+def test_arguments_that_do_not_fit_are_refused_or_declined():
+    levels = np.tile(render.channel_levels((0, 1, 0), 0, np.arange(256, dtype=np.float32)), 3)
+    sound, out = np.int32([[0, 20, 8, 0, 8, 0, 1], [0, 40, 8, 0, 8, 0, 1]]), np.empty((1, 3, 8, 8), np.float32)
+    with kernels_set("on"):
+        assert render.render((picture(),), "rgb", sound, levels, True, out).done.all()
+        for column, value in [(0, 1), (0, -1), (1, 41), (2, 0), (3, -1), (4, 9), (5, 2**31 - 1), (6, 2)]:
+            axes = sound.copy()
+            axes[1, column] = value
+            assert not render.render((picture(),), "rgb", axes, levels, True, out).done.any()
+        assert not render.render((picture().astype(np.int8),), "rgb", sound, levels, True, out).done.any()
+        for arguments in [(sound[:1], levels, True, out), (sound, levels[1:], True, out), (sound, levels, False, out)]:
+            with pytest.raises(ValueError, match="do not fit"):
+                render.render((picture(),), "rgb", *arguments)
