@@ -66,7 +66,7 @@ def page_image(polygons, size=(240, 320)):
     """Dark paper with white polygons."""
     image = np.full((*size, 3), 40, np.uint8)
     for points in polygons:
-        cv2.fillPoly(image, [np.array(points, np.int32)], (255, 255, 255))
+        cv2.fillPoly(image, [np.nan_to_num(points).astype(np.int32)], (255, 255, 255))
     return image
 
 

@@ -22,6 +22,8 @@ class KeepKeys(Transform):
         self.needs = tuple(self.fields.values())
 
     def output_spec(self, spec: Spec) -> Spec:
+        if any(getattr(step, "_step_calls_users_code", False) for step in self.walk()):
+            return super().output_spec(spec)  # Only a sample tells a user's list from an array.
         return {key: spec[field] for key, field in self.fields.items()}
 
     def apply(self, sample: Sample) -> Sample:

@@ -89,6 +89,8 @@ class ShareOfLines(Reorder):
 class FirstFields(DecoratedReader):
     """Names the path as operators expect it. `epoch` is that of the shrink schedule: a number, or the running one."""
 
+    neutral_options = ("epoch",)
+
     def __init__(self, source: ReaderBase, epoch: int | None) -> None:
         self.epoch = epoch
 
