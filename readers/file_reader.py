@@ -67,11 +67,12 @@ class FileReader(ReaderBase):
     # The machinery
 
     @property
-    def spec(self) -> Spec:
+    def spec(self) -> Any:
+        """A `Spec`. It is typed loosely so that a subclass may declare it as `spec = {"x": "int64"}`."""
         return self._declared or self.natural_spec()
 
     @spec.setter
-    def spec(self, declared: Mapping[str, Any]) -> None:
+    def spec(self, declared: Any) -> None:
         self._declared = parse_spec(declared)
 
     @property
