@@ -65,17 +65,18 @@ class RandomRotation(GeometricTransform):
             height, width = round(height * abs(cos) + width * abs(sin)), round(width * abs(cos) + height * abs(sin))
             new_x, new_y = width / 2, height / 2
         matrix = np.array([[cos, sin, new_x - cos * x - sin * y], [-sin, cos, new_y + sin * x - cos * y]])
-        between_centres = matrix.copy()  # OpenCV counts from the middle of the first pixel.
-        between_centres[:, 2] += matrix[:, :2].sum(axis=1) / 2 - 0.5
-        fill = np.broadcast_to(self.fill_for(self.interpolable(image), self.fill), image.shape[2]).tolist()
-        parts = [  # OpenCV takes four channels at a time.
-            cv2.warpAffine(
-                image[..., at : at + 4],
-                between_centres,
-                (width, height),
-                flags=self.flag,
-                borderValue=fill[at : at + 4],
-            )
-            for at in range(0, len(fill), 4)
-        ]
-        return parts[0] if len(parts) == 1 else np.dstack(parts), matrix
+        fill = self.fill_for(self.interpolable(image), self.fill)
+        return warp_affine(image, matrix, height, width, self.flag, fill), matrix
+
+
+def warp_affine(image: Array, matrix: Array, height: int, width: int, flag: int | None, pixel: Array) -> Array:
+    between_centres = matrix.copy()  # OpenCV counts from the middle of the first pixel.
+    between_centres[:, 2] += matrix[:, :2].sum(axis=1) / 2 - 0.5
+    fill = np.broadcast_to(pixel, image.shape[2]).tolist()
+    parts = [  # OpenCV takes four channels at a time.
+        cv2.warpAffine(
+            image[..., at : at + 4], between_centres, (width, height), flags=flag, borderValue=fill[at : at + 4]
+        )
+        for at in range(0, len(fill), 4)
+    ]
+    return parts[0] if len(parts) == 1 else np.dstack(parts)  # type: ignore[no-any-return]

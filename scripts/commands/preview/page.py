@@ -8,6 +8,7 @@ import numpy as np
 
 from ....readers.engine.chunk import Array, Sample
 from ....readers.host.opencv import cv2
+from .objects import Objects
 from .readable import Readable, summary
 
 #: The fields that are drawn over `image`, from the bottom up: their colours, and whether they start switched on.
@@ -19,6 +20,8 @@ _OVERLAYS = {
     "polygons": ((0, 200, 83), True),
 }
 _SHOWN_WIDTH = 256
+#: The switch for the fields of each role.
+_SWITCHES = {"mask": "masks", "instances": "masks", "boxes": "boxes", "points": "points"}
 _STYLE = """
 :root { color-scheme: light dark; font: 14px/1.4 system-ui, sans-serif; }
 body { margin: 16px; }
@@ -33,7 +36,12 @@ figure > :not(:first-child) { position: absolute; inset: 0; height: 100%; }
 img { pointer-events: none; }
 polygon { fill: transparent; stroke: #00c853; stroke-width: 2; vector-effect: non-scaling-stroke; }
 polygon.ignored { stroke: #e53935; stroke-dasharray: 4 3; }
-h2, dl { width: 0; min-width: max(100%, 256px); margin: 0; overflow-wrap: anywhere; }
+rect { fill: none; stroke: currentColor; stroke-width: 2; vector-effect: non-scaling-stroke; }
+rect.crowd { stroke-dasharray: 4 3; }
+text, circle { fill: currentColor; stroke: black; stroke-width: .2em; paint-order: stroke; stroke-linejoin: round; }
+circle { fill: white; stroke-width: 2; vector-effect: non-scaling-stroke; }
+.legend span { margin-right: 8px; padding-left: 4px; border-left: 12px solid; display: inline-block; }
+h2, dl, .legend { width: 0; min-width: max(100%, 256px); margin: 0; overflow-wrap: anywhere; }
 h2 { font-size: 20px; font-weight: 500; white-space: pre-wrap; }
 dl { display: grid; grid-template-columns: auto 1fr; column-gap: 10px; font-size: 12px; }
 dt { opacity: .7; }
@@ -43,11 +51,15 @@ dd { margin: 0; white-space: pre-wrap; }
 
 def render_page(title: str, description: str, samples: Sequence[Sample], readable: Readable) -> str:
     cards = [_card(sample, readable) for sample in samples]
-    layers = [name for name in reversed(_OVERLAYS) if any(name in sample for sample in samples)]
+    present = {name for sample in samples for name in sample}
+    layers = {name: _OVERLAYS[name] for name in reversed(_OVERLAYS) if name in present}
+    for name, mark in readable.marks.items():
+        if name in present and mark.role in _SWITCHES:
+            layers[_SWITCHES[mark.role]] = (128, 128, 128), True
     switches = "".join(
-        f'<label style="border-color: rgb{_OVERLAYS[name][0]}">'
-        f'<input type="checkbox" id="{name}"{" checked" * _OVERLAYS[name][1]}> {name}</label> '
-        for name in layers
+        f'<label style="border-color: rgb{color}">'
+        f'<input type="checkbox" id="{name}"{" checked" * checked}> {name}</label> '
+        for name, (color, checked) in layers.items()
     )
     hiding = "".join(f"body:has(#{name}:not(:checked)) .{name} {{ display: none; }}\n" for name in layers)
     return (
@@ -66,11 +78,23 @@ def _card(sample: Sample, readable: Readable) -> str:
         text = summary(value)
         if (label := readable.label(sample, name)) is not None:
             labels.append(f'<h2 dir="auto">{escape(label)}</h2>')
-        elif name not in _OVERLAYS and (picture := readable.pixels(sample, name)) is not None:
+        elif (
+            name not in _OVERLAYS
+            and name not in readable.marks
+            and (picture := readable.pixels(sample, name)) is not None
+        ):
             pixels, remark = picture
             height, width = pixels.shape[:2]
             over = "".join(_overlays(sample, height, width)) if name == "image" else ""
             zoom = max(1, _SHOWN_WIDTH // max(height, width))
+            objects = Objects(sample, readable.marks, name, readable.classes)
+            for field, layer, legend in objects.masks(height, width):
+                over += _image(layer, field, css_class="masks")
+                keys = (f'<span style="border-color: rgb{rgb}">{escape(word)}</span>' for word, rgb in legend.items())
+                labels.append(f'<p class="legend">{"".join(keys)}</p>')
+            for field, drawing in objects.drawings(zoom):
+                switch = _SWITCHES[readable.marks[field].role]
+                over += f'<svg class="{switch}" viewBox="0 0 {width} {height}">{drawing}</svg>'
             figures.append(f'<figure style="width: {width * zoom}px">{_image(pixels, name)}{over}</figure>')
             text += f" ({remark})" if remark else ""
         rows.append(f'<dt>{escape(str(name))}</dt><dd dir="auto">{escape(text)}</dd>')

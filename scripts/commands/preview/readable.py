@@ -1,5 +1,6 @@
 """Undoes what a chain did to its samples, as far as a person needs to make sense of them."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,14 +10,14 @@ from ....readers import (
     DecodeImage,
     EncodeClass,
     EncodeText,
-    ImageFolder,
     Normalize,
     ReaderBase,
-    Rename,
     ToTensor,
 )
 from ....readers.engine.chunk import Array, Sample
+from ....readers.engine.spec import describe
 from ....readers.host.opencv import cv2
+from ....readers.transforms.image.tracing import marks_of
 
 StepT = TypeVar("StepT", DecodeImage, EncodeClass, EncodeText, Normalize)
 
@@ -33,10 +34,10 @@ class Readable:
         steps = list(reader.walk())
         self._decoders, self._normalizers = _by_field(steps, DecodeImage), _by_field(steps, Normalize)
         self._encoders = _by_field(steps, EncodeText)
-        self._classes = {name: list(step.numbers) for name, step in _by_field(steps, EncodeClass).items()}
-        sources = [step for step in steps if not step.upstream]
-        if len(sources) == 1 and isinstance(sources[0], ImageFolder):
-            self._classes.setdefault("label", sources[0].classes)
+        self.marks = marks_of(reader)
+        #: For each field of class numbers, their names.
+        self.classes = _class_names(steps)
+        self.classes.update((name, mark.names) for name, mark in self.marks.items() if mark.names)
 
     def pixels(self, sample: Sample, name: str) -> tuple[Array, str] | None:
         """A field as height x width x RGB, with a remark if that is a guess. None: it is no image."""
@@ -62,7 +63,7 @@ class Readable:
 
     def label(self, sample: Sample, name: str) -> str | None:
         """A field as the words that it stands for, if it is a label."""
-        value, classes = sample[name], self._classes.get(name, ())
+        value, classes = sample[name], self.classes.get(name, ())
         if name in self._encoders and (ids := _numbers(value)).ndim == 1:
             try:
                 return self._encoders[name].decode(ids, sample.get(f"{self._encoders[name].field}_length"))
@@ -70,6 +71,9 @@ class Readable:
                 return None
         if isinstance(value, (int, np.integer)) and 0 <= value < len(classes):
             return f"{classes[value]} ({value})"
+        if len(classes) and name not in self.marks and describe(value).numeric and len(describe(value).shape) == 1:
+            numbers = np.asarray(value)
+            return _several_classes(numbers[: sample.get(f"{name}_length")], classes)
         return value if name == "label" and isinstance(value, str) else None
 
 
@@ -96,9 +100,38 @@ def _by_field(steps: list[ReaderBase], kind: type[StepT]) -> dict[str, StepT]:
     for step in steps:
         if isinstance(step, kind):
             found[step.field] = step
-        elif isinstance(step, Rename):
-            found = {step.columns.get(name, name): worker for name, worker in found.items()}
+        found = _renamed(found, step)
     return found
+
+
+def _renamed(fields: dict[str, Any], step: ReaderBase) -> dict[str, Any]:
+    return {getattr(step, "_step_renames", {}).get(name, name): value for name, value in fields.items()}
+
+
+def _class_names(steps: list[ReaderBase]) -> dict[str, Sequence[str]]:
+    """A file reader may have `classes` for its labels, or `class_names` by field. Several must agree."""
+    stated = []
+    for source in (step for step in steps if not step.upstream):
+        names, classes = getattr(source, "class_names", None), getattr(source, "classes", None)
+        usual = dict.fromkeys(("label", "labels"), classes) if isinstance(classes, (list, tuple)) else {}
+        stated.append({**usual, **(names if isinstance(names, dict) else {})})
+    found = {name: names for name, names in stated[0].items() if all(other.get(name) == names for other in stated)}
+    for step in steps:
+        if isinstance(step, EncodeClass):
+            found[step.field] = list(step.numbers)
+        found = _renamed(found, step)
+    return found
+
+
+def _several_classes(numbers: Array, classes: Sequence[str]) -> str | None:
+    """Class numbers, or a share for each class. The shares that smoothing gave to all are left out."""
+    if numbers.dtype.kind == "f" and len(numbers) == len(classes):
+        largest = [at for at in np.argsort(-numbers)[:3].tolist() if numbers[at] > numbers.min()]
+        return " + ".join(f"{numbers[at]:.0%} {classes[at]}" for at in largest) or None
+    if numbers.dtype.kind in "iu" and len(numbers) and 0 <= numbers.min() <= numbers.max() < len(classes):
+        many_hot = len(numbers) == len(classes) > 2 and numbers.max() <= 1
+        return ", ".join(str(classes[at]) for at in (np.flatnonzero(numbers) if many_hot else numbers).tolist())
+    return None
 
 
 def _numbers(value: Any) -> Array:

@@ -1,0 +1,5 @@
+"""COCO's annotation files."""
+
+from .reader import Coco
+
+__all__ = ["Coco"]
