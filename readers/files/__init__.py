@@ -2,6 +2,7 @@
 
 from .arrow import Arrow, Parquet, ParquetWriter
 from .cifar import Cifar10, Cifar10ToMR, Cifar100, Cifar100ToMR
+from .coco import Coco
 from .generator import Generator
 from .image_folder import ImageFolder
 from .label_list import LabelList
@@ -22,6 +23,7 @@ __all__ = [
     "Cifar10ToMR",
     "Cifar100",
     "Cifar100ToMR",
+    "Coco",
     "Generator",
     "ImageFolder",
     "LMDBWriter",
