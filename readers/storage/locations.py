@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
+from .. import kernels
 from ..errors import ConfigError, require
 from . import remote
 from .concurrency import together
@@ -66,7 +67,10 @@ def read_bytes(path: str) -> bytes:
     """A whole file. This runs once per image, so it makes no file object and reads only once."""
     if is_url(path):
         return remote.read_bytes(path)
-    descriptor = os.open(path, _READ_ONLY)
+    found = kernels.native.read_file(path) if kernels.enabled else None
+    if isinstance(found, bytes):
+        return found
+    descriptor = os.open(path, _READ_ONLY) if found is None else found
     try:
         size = os.fstat(descriptor).st_size
         data = os.read(descriptor, size + 1)
