@@ -4,15 +4,15 @@ import random
 import struct
 
 import cv2
-import fuzzing
 import numpy as np
 import pytest
-from kernel_paths import COMPILED, kernels_set, needs_kernels
 
+import fuzzing
 from feedline import readers
 from feedline.readers import DataError, Profiler, kernels
 from feedline.readers.kernels import render
 from feedline.registry import reader_main
+from kernel_paths import COMPILED, kernels_set, needs_kernels
 from support import config_of, digests, encoded, picture
 
 pytestmark = needs_kernels

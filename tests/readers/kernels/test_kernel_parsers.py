@@ -8,14 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
-import fuzzing
 import numpy as np
 import pytest
-from kernel_paths import COMPILED, kernels_set, needs_kernels
 
+import fuzzing
 from feedline.readers import DataError, TFRecordWriter
 from feedline.readers.files.tfrecord.example import serialize_example
 from feedline.readers.kernels import jpeg
+from kernel_paths import COMPILED, kernels_set, needs_kernels
 from support import config_of, digests, encoded, picture, read
 
 pytestmark = needs_kernels
