@@ -7,7 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-TIMED_EPOCHS = 3
+#: A fast loader gets more epochs, since three of them would be over within one hiccup of the machine.
+FEWEST_EPOCHS, FEWEST_SECONDS = 3, 1.0
 
 
 def measure(loader: str, workload: str, folder: Path) -> dict[str, float]:
@@ -22,7 +23,7 @@ def measure(loader: str, workload: str, folder: Path) -> dict[str, float]:
         pass
     rates, opening_waits, batches = [], [], 0
     wall, cpu = time.perf_counter(), time.process_time()
-    for _ in range(TIMED_EPOCHS):
+    while len(rates) < FEWEST_EPOCHS or time.perf_counter() - wall < FEWEST_SECONDS:
         start, samples = time.perf_counter(), 0
         for batch in epoch():
             if not samples:

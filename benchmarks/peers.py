@@ -5,6 +5,7 @@ A loader is a function of (workload, folder). It returns another, which yields e
 
 import math
 import random
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -119,6 +120,42 @@ def dali(workload: str, folder: Path) -> Epoch:
             yield np.asarray(batch.as_tensor()) if batch.is_dense_tensor() else np.stack(list(map(np.asarray, batch)))
 
     return epoch
+
+
+def ffcv(workload: str, folder: Path) -> Epoch:
+    """It reads a file of its own, which is written first. Its batches keep the channels last in memory."""
+    import cv2
+    import torch
+    from ffcv import fields, transforms
+    from ffcv.fields import decoders
+    from ffcv.loader import Loader, OrderOption
+    from ffcv.writer import DatasetWriter
+
+    torch.set_num_threads(1)
+    cv2.setNumThreads(0)
+    if workload == "cifar":
+        stored, steps = fields.RGBImageField("raw"), [decoders.SimpleRGBImageDecoder(), transforms.RandomTranslate(4)]
+    else:
+        stored, steps = (
+            fields.RGBImageField("jpg", jpeg_quality=95),
+            [decoders.RandomResizedCropRGBImageDecoder((224, 224))],
+        )
+    path = folder / "ffcv.beton"
+    if not path.exists():
+        listed = items(workload, folder)
+        if workload == "photo":
+            listed = [(cv2.imread(file, cv2.IMREAD_COLOR_RGB), int(label)) for file, label in listed]
+        with tempfile.TemporaryDirectory(dir=folder) as unfinished:
+            writer = DatasetWriter(f"{unfinished}/data", {"image": stored, "label": fields.IntField()}, num_workers=1)
+            writer.from_indexed_dataset(listed)
+            Path(unfinished, "data").rename(path)
+    steps += [transforms.RandomHorizontalFlip(), transforms.NormalizeImage(255.0 * MEAN, 255.0 * STD, np.float32)]
+    pipelines = {
+        "image": [*steps, transforms.ToTensor(), transforms.ToTorchImage()],
+        "label": [decoders.IntDecoder(), transforms.ToTensor()],
+    }
+    loader = Loader(str(path), BATCH_SIZE[workload], num_workers=WORKERS, order=OrderOption.RANDOM, pipelines=pipelines)
+    return lambda: (batch[0] for batch in loader)
 
 
 def _tf_dataset(workload: str, folder: Path) -> Any:

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from data import make
 from workloads import SAMPLES
 
+from feedline.readers import kernels
+
 HERE = Path(__file__).resolve().parent
 IMAGES = ("ocr", "photo", "cifar")
 #: The glibc settings that feedline makes in its workers, in the form that gives them to any program.
@@ -25,32 +27,47 @@ class Loader(NamedTuple):
     function: str
     library: str
     workloads: tuple[str, ...]
+    #: The value of FEEDLINE_KERNELS.
+    kernels: str = "on"
 
 
 LOADERS = (
     Loader("feedline", "ours.feedline", "feedline", tuple(SAMPLES)),
     Loader("feedline, cached", "ours.cached", "feedline", ("photo",)),
+    Loader("feedline, kernels off", "ours.feedline", "feedline", tuple(SAMPLES), "off"),
+    Loader("feedline, cached, kernels off", "ours.cached", "feedline", ("photo",), "off"),
     Loader("feedline, custom reader and map", "ours.custom", "feedline", ("ocr", "cifar")),
     Loader("feedline, stock PaddleOCR config", "ours.stock", "feedline", ("ocr",)),
     Loader("DALI (CPU)", "peers.dali", "nvidia.dali", tuple(SAMPLES)),
+    Loader("FFCV", "peers.ffcv", "ffcv", ("photo", "cifar")),
     Loader("SPDL", "peers.spdl", "spdl", IMAGES),
     Loader("tf.data", "peers.tfdata", "tensorflow", tuple(SAMPLES)),
     Loader("tf.data, one iterator", "peers.tfdata_endless", "tensorflow", ("tokens",)),
     Loader("PyTorch DataLoader", "peers.pytorch", "torch", IMAGES),
     Loader("multiprocess_reader", "peers.paddle", "paddle", ("ocr",)),
 )
-#: (workload, ours, theirs, the ratio aimed at)
-TARGETS = (
-    ("ocr", "feedline", "SPDL", 1.4),
+#: (workload, ours, theirs, the ratio aimed at, if any). Kernels that are off stand for an install without a compiler.
+HEADLINE = (
+    ("ocr", "feedline", "SPDL", 3),
+    ("photo", "feedline", "DALI (CPU)", 2.6),
+    ("photo", "feedline, cached", "DALI (CPU)", 11),
+    ("cifar", "feedline", "DALI (CPU)", 8),
+    ("cifar", "feedline", "FFCV", 5),
+    ("tokens", "feedline", "tf.data, one iterator", 5),
+    ("ocr", "feedline, kernels off", "SPDL", None),
+    ("photo", "feedline, kernels off", "DALI (CPU)", None),
+    ("photo", "feedline, cached, kernels off", "DALI (CPU)", None),
+    ("cifar", "feedline, kernels off", "DALI (CPU)", None),
+    ("tokens", "feedline, kernels off", "tf.data, one iterator", None),
+)
+RATIOS = (
+    *HEADLINE,
     ("ocr", "feedline", "PyTorch DataLoader", 1.5),
     ("ocr", "feedline, custom reader and map", "PyTorch DataLoader", 1.2),
     ("ocr", "feedline, stock PaddleOCR config", "multiprocess_reader", 3),
-    ("photo", "feedline", "DALI (CPU)", 1.3),
-    ("photo", "feedline, cached", "DALI (CPU)", 5),
-    ("cifar", "feedline", "DALI (CPU)", 3),
     ("cifar", "feedline, custom reader and map", "PyTorch DataLoader", 1.2),
-    ("tokens", "feedline", "tf.data, one iterator", 1.5),
 )
+SELECTIONS = {"headline": HEADLINE, "ratios": RATIOS}
 
 Results = dict[str, dict[str, list[dict[str, float]]]]
 
@@ -62,7 +79,8 @@ def python_with(library: str, pythons: list[str]) -> str | None:
 
 def measured(python: str, loader: Loader, workload: str, data: Path, settings: dict[str, str]) -> dict[str, float]:
     command = [python, str(HERE / "measure.py"), loader.function, workload, str(data / workload)]
-    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **settings}, timeout=900)
+    environment = {**os.environ, kernels.VARIABLE: loader.kernels, **settings}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=900)
     if done.returncode:
         sys.exit(f"{loader.title} failed on {workload}:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])
@@ -72,11 +90,16 @@ def median(runs: list[dict[str, float]], figure: str = "rate") -> float:
     return statistics.median(run[figure] for run in runs)
 
 
-def race(workload: str, pythons: dict[Loader, str], data: Path, rounds: int) -> dict[str, list[dict[str, float]]]:
+def race(
+    workload: str, pythons: dict[Loader, str], data: Path, rounds: int, only: str | None
+) -> dict[str, list[dict[str, float]]]:
     """Each round runs every loader once, so that a slow spell of the machine touches them all."""
     runs: dict[str, list[dict[str, float]]] = defaultdict(list)
     entrants = [loader for loader in pythons if workload in loader.workloads]
     peers = [loader for loader in entrants if loader.library != "feedline"]
+    if only:
+        wanted = {title for ratio in SELECTIONS[only] if ratio[0] == workload for title in ratio[1:3]}
+        entrants, peers = [loader for loader in entrants if loader.title in wanted], []
     tuned: list[Loader] = []
     for number in range(rounds):
         print(f"{workload}: round {number + 1} of {rounds}", file=sys.stderr)
@@ -100,12 +123,11 @@ def print_tables(results: Results) -> None:
     rows = [[title, *(cell(runs.get(title)) for runs in results.values())] for title in titles]
     table(["Thousands of samples/s", *results], *(row for row in rows if any(row[1:])))
     ratios = []
-    for workload, ours, theirs, target in TARGETS:
+    for workload, ours, theirs, target in RATIOS:
         if {ours, theirs} <= results.get(workload, {}).keys():
             ratio = median(results[workload][ours]) / median(results[workload][theirs])
-            ratios.append(
-                [workload, ours, theirs, f"{ratio:.2f}", f"{target}: {'met' if ratio >= target else 'missed'}"]
-            )
+            verdict = f"{target}: {'met' if ratio >= target else 'missed'}" if target else ""
+            ratios.append([workload, ours, theirs, f"{ratio:.2f}", verdict])
     for workload, runs in results.items():
         if best := max((title for title in runs if title.endswith(TUNED)), key=lambda t: median(runs[t]), default=""):
             ratios.append([workload, "feedline", best, f"{median(runs['feedline']) / median(runs[best]):.2f}", ""])
@@ -140,7 +162,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--pythons", nargs="*", default=[], help="more interpreters in which to look for the peers")
     parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    parser.add_argument("--only", choices=list(SELECTIONS), help="run only the loaders that enter these ratios")
     options = parser.parse_args()
+    kernels.choose("on")
+    print(f"feedline runs through {kernels.path_in_use()}.")
     pythons = {}
     for loader in LOADERS:
         if python := python_with(loader.library, [sys.executable, *options.pythons]):
@@ -150,7 +175,7 @@ def main() -> None:
     results: Results = {}
     for workload in options.workloads:
         make(workload, options.data / workload)
-        results[workload] = race(workload, pythons, options.data.resolve(), options.rounds)
+        results[workload] = race(workload, pythons, options.data.resolve(), options.rounds, options.only)
     print_tables(results)
     if options.chart:
         draw_chart(results, options.chart)
