@@ -16,12 +16,13 @@ from ..engine.randomness import Epoch, Indices
 from ..engine.run import Run, in_this_process
 from ..engine.spec import missing_field
 from ..errors import ConfigError, DataError, log
-from ..transform import Transform
+from ..transforms.image.decode import DecodeImage
 from .combine import Concat
+from .read_file import ReadFile
 
 _ROWS_AT_ONCE = 256
 #: Steps that change no field but those that they need.
-_OF_ONE_FIELD = ("DecodeImage", "ReadFile")
+_OF_ONE_FIELD = (DecodeImage, ReadFile)
 
 
 def field_values(reader: ReaderBase, field: str, step: str) -> list[Any]:
@@ -31,7 +32,7 @@ def field_values(reader: ReaderBase, field: str, step: str) -> list[Any]:
     known = _at_hand(reader, field)
     if known is not None:
         return known.tolist() if isinstance(known, np.ndarray) else list(known)
-    if heavy := next((s for s in reader.walk() if type(s).__name__ in _OF_ONE_FIELD), None):
+    if heavy := next((s for s in reader.walk() if isinstance(s, _OF_ONE_FIELD)), None):
         log.warning("%s reads every sample through %s, to learn '%s'. Put it earlier.", step, heavy.step_name, field)
     values: list[Any] = [None] * reader.ticket_count(Epoch())
     # A file that the reader opens on first use stays with the copy. Forked workers would share its position.
@@ -49,15 +50,10 @@ def field_values(reader: ReaderBase, field: str, step: str) -> list[Any]:
 
 
 def _at_hand(reader: Any, field: str) -> Any:
-    while isinstance(reader, Transform) and _leaves_alone(reader, field):
+    while type(reader) in _OF_ONE_FIELD and field not in reader.needs:  # A subclass might change any.
         reader = reader.source
     quick = hasattr(reader, "read_field") and stands_in_for(reader, "read_field", "read")
     return reader.read_field(field) if quick else None
-
-
-def _leaves_alone(step: Transform, field: str) -> bool:
-    built_in = type(step).__module__.startswith("feedline.")
-    return built_in and type(step).__name__ in _OF_ONE_FIELD and field not in step.needs
 
 
 def class_numbers(reader: ReaderBase, field: str, step: str) -> Indices:

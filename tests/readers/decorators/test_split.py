@@ -75,6 +75,13 @@ def test_no_image_is_read_to_decide(before, tmp_path):
     assert len(reader_main(config_of("label_list", *steps, path=path, root=tmp_path), "train")) == 9
 
 
+def test_no_file_is_read_for_a_table_either(tmp_path):
+    (tmp_path / "a.csv").write_text("image,who,w\n" + "".join(f"absent{n}.png,p{n // 2},0.5\n" for n in range(12)))
+    steps = [{"read_file": {"root": tmp_path}}, "decode_image", {"split": {"folds": 3, "fold": 0, "group": "who"}}]
+    config = config_of("csv", *steps, {"balance": {"weights": "w"}}, path=tmp_path / "a.csv")
+    assert len(reader_main(config, "train")) == 8
+
+
 def test_balance_after_it_sees_only_its_part():
     rest = part(table({"split": 0.5}), "train")
     drawn = part(table({"split": 0.5}, "balance"), "train")
