@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from kernel_paths import BUILT
 from support import ROOT, run_python
 
 FOLDERS = ("readers", "registry", "scripts", "configs")
@@ -45,14 +46,14 @@ def test_a_missing_libgl_gets_the_fix(tmp_path):
 def checkout(tmp_path):
     copy = tmp_path / "checkout"
     for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("__init__.py", "__main__.py", "py.typed", "setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__", "*.so", ".*"))
+    for name in ("__init__.py", "__main__.py", "py.typed", "setup.cfg", "setup.py", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, copy)
     return copy
 
 
 def pip(*arguments):
-    result = run_python("-m", "pip", *arguments, "--no-deps", "--no-build-isolation", "--no-index")
+    result = run_python("-m", "pip", *arguments, "--no-deps", "--no-build-isolation", "--no-index", timeout=280)
     assert result.returncode == 0, result.stderr
 
 
@@ -63,7 +64,7 @@ def wheel_of(checkout):
         f"feedline/{path.relative_to(checkout).as_posix()}"
         for f in FOLDERS
         for path in (checkout / f).rglob("*")
-        if path.is_file() and path.suffix != ".sh"
+        if path.is_file() and path.suffix not in (".sh", ".c", ".h")
     }
     assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()
     return wheel
@@ -77,8 +78,13 @@ def git_url_of(checkout):
     return f"git+{checkout.as_uri()}"
 
 
+@pytest.mark.timeout(400)  # It compiles the kernels.
 @pytest.mark.parametrize("package", [wheel_of, git_url_of])
-def test_the_installed_demo_runs_beside_the_users_own_modules(package, checkout, tmp_path):
+def test_the_installed_demo_runs_beside_the_users_own_modules(package, checkout, tmp_path, monkeypatch):
+    compiles = package is wheel_of and BUILT
+    monkeypatch.delenv("FEEDLINE_KERNELS", raising=False)
+    if not compiles:
+        monkeypatch.setenv("CC", str(tmp_path / "no-compiler"))
     target, home = tmp_path / "installed", tmp_path / "home"
     pip("install", package(checkout), "--target", target)
     home.mkdir()
@@ -91,6 +97,7 @@ def test_the_installed_demo_runs_beside_the_users_own_modules(package, checkout,
     result = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=100)
     assert result.returncode == 0, result.stderr
     assert "64 samples in 2 batches" in result.stdout
+    assert ("through compiled kernels" if compiles else "the kernels were not built") in result.stdout
     names = "from feedline import __version__, load_config, reader_main, register; print('feedline', __version__)"
     shown = [
         subprocess.check_output([sys.executable, "-S", *arguments], cwd=home, env=environment, text=True, timeout=100)
