@@ -6,6 +6,7 @@ import time
 
 from ...readers import Profiler, ReaderHolder
 from ...readers.errors import log, require
+from ...readers.kernels import path_in_use
 from ...registry import reader_main
 from ..common import add_config_arguments, config_from
 
@@ -27,6 +28,7 @@ def run(options: argparse.Namespace) -> None:
             _read(reader, options)
         finally:
             log.removeFilter(_is_no_epoch_total)
+    print(f"Through {path_in_use()}.\n")
     print(profile)
     if options.json:
         profile.write_json(options.json)

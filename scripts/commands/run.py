@@ -5,6 +5,7 @@ import itertools
 import time
 from typing import Any
 
+from ...readers.kernels import path_in_use
 from ...registry import reader_main
 from ..common import add_config_arguments, config_from, samples_in, with_progress
 
@@ -29,4 +30,5 @@ def read_epoch(config: dict[str, Any], mode: str, most_batches: int | None = Non
         seconds = time.perf_counter() - start
         batches = f" in {len(sizes):,} batches" if reader.reader.batched else ""
         bad = f", {sum(reader.bad_samples.values()):,} bad" if reader.bad_samples else ""
+        print(f"  through {path_in_use()}")
         print(f"  {sum(sizes):,} samples{batches}{bad}, {seconds:.2f} s, {sum(sizes) / seconds:,.0f} samples/s")
