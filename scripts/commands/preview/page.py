@@ -38,8 +38,8 @@ polygon { fill: transparent; stroke: #00c853; stroke-width: 2; vector-effect: no
 polygon.ignored { stroke: #e53935; stroke-dasharray: 4 3; }
 rect { fill: none; stroke: currentColor; stroke-width: 2; vector-effect: non-scaling-stroke; }
 rect.crowd { stroke-dasharray: 4 3; }
-text, circle { fill: currentColor; stroke: black; stroke-width: .2em; paint-order: stroke; stroke-linejoin: round; }
-circle { fill: white; stroke-width: 2; vector-effect: non-scaling-stroke; }
+text, circle { fill: white; stroke: black; stroke-width: .2em; paint-order: stroke; stroke-linejoin: round; }
+circle { stroke-width: 2; vector-effect: non-scaling-stroke; }
 .legend span { margin-right: 8px; padding-left: 4px; border-left: 12px solid; display: inline-block; }
 h2, dl, .legend { width: 0; min-width: max(100%, 256px); margin: 0; overflow-wrap: anywhere; }
 h2 { font-size: 20px; font-weight: 500; white-space: pre-wrap; }
