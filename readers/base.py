@@ -230,8 +230,9 @@ def blocks_of(reader: ReaderBase) -> Indices | None:
     starts = reader.block_starts() if callable(reader.block_starts) else None
     if starts is None or not reader.indexed or reader.endless:
         return None
-    starts = np.union1d([0], np.asarray(starts, np.int64).clip(0))
-    starts = starts[starts < reader.ticket_count(Epoch())]
+    # Not by np.unique, for which each worker would import numpy.ma.
+    starts = np.sort(np.append(0, np.asarray(starts, np.int64).clip(0)))
+    starts = starts[(np.diff(starts, prepend=-1) > 0) & (starts < reader.ticket_count(Epoch()))]
     return starts if len(starts) else None
 
 

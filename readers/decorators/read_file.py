@@ -53,6 +53,8 @@ class ReadFile(Transform):
         if not all(isinstance(entry, str) and entry.isprintable() for entry in entries):
             return None
         paths = [self._located(self._entry(entry)) for entry in entries]
+        if any(map(is_url, paths)):
+            job.waits_for_network()
         with fetched_ahead(paths):  # Around both ways, so that one missing file does not make the others serial.
             with suppress(OSError):
                 contents = read_many(paths, lambda row: job.runner.progress.reach(origins[row]))

@@ -74,8 +74,11 @@ _layout = lru_cache(maxsize=256)(Layout)
 class Part:
     """Some neighbouring rows of a block."""
 
-    def __init__(self, data: Any, rows: int, width: int, layout: str, start: int, middle: int, end: int) -> None:
+    def __init__(
+        self, data: Any, mapped: mmap.mmap | None, rows: int, width: int, layout: str, start: int, middle: int, end: int
+    ) -> None:
         self.layout, self._width, self._others = _layout(layout), width, data[middle:end]
+        self._map = mapped
         self.records = np.ndarray((rows, self.layout.record.itemsize), np.uint8, data, start)
 
     @cached_property
@@ -88,6 +91,11 @@ class Part:
             for at in range(self._width)
         ]
 
+    def release_pages(self) -> None:
+        """They stay in the system's file cache, for as long as that has room."""
+        if self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
+
 
 def _record_getter(values: Array, dtype: np.dtype[Any]) -> Getter:
     return lambda row: values[row].astype(dtype)
@@ -95,20 +103,15 @@ def _record_getter(values: Array, dtype: np.dtype[Any]) -> Getter:
 
 class Block:
     def __init__(self, path: str) -> None:
-        self.size, self._map = os.path.getsize(path), None
+        self.size, mapped = os.path.getsize(path), None
         if self.size > _LARGE_BLOCK:
             with open(path, "rb") as file:
-                self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            data = pa.py_buffer(self._map)
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            data = pa.py_buffer(mapped)
         else:
             with pa.memory_map(path) as file:
                 data = file.read_buffer()
         end = len(data) - _LENGTH_BYTES
         places = json.loads(data[end - int.from_bytes(data[end:].to_pybytes(), "little") : end].to_pybytes())
-        self.parts = [Part(data, *place) for place in places]
+        self.parts = [Part(data, mapped, *place) for place in places]
         self.starts = np.cumsum([0, *(place[0] for place in places[:-1])]) if len(places) > 1 else None
-
-    def release_pages(self) -> None:
-        """They stay in the system's file cache, for as long as that has room."""
-        if self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)

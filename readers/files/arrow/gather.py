@@ -21,8 +21,13 @@ def runs(numbers: Indices, rows: Indices) -> Iterator[tuple[int, Indices]]:
     return ((numbers.item(start), rows[start:end]) for start, end in pairwise(cuts))
 
 
-def gather(wanted: Sequence[tuple[Block, Indices]], targets: Indices, width: int, allocate: Allocate) -> list[Column]:
-    """`width` columns, in which the n-th of all the wanted rows has the place `targets[n]`."""
+def gather(
+    wanted: Sequence[tuple[Block, Indices]], targets: Indices, width: int, allocate: Allocate, release: bool
+) -> list[Column]:
+    """`width` columns, in which the n-th of all the wanted rows has the place `targets[n]`.
+
+    With `release`, the pages of large blocks are given back part by part: one row can map megabytes.
+    """
     pieces: list[tuple[Part, Indices]] = []
     for block, rows in wanted:
         if block.starts is None:
@@ -31,7 +36,7 @@ def gather(wanted: Sequence[tuple[Block, Indices]], targets: Indices, width: int
             which = np.searchsorted(block.starts, rows, "right") - 1
             pieces.extend((block.parts[number], own) for number, own in runs(which, rows - block.starts[which]))
     back = np.argsort(targets)
-    records = _records(pieces, targets, back)
+    records = _records(_visited(pieces, release), targets, back)
     columns: list[Column] = []
     for at in range(width):
         forms = {layout.columns.get(at) for layout, _, _ in records}
@@ -41,12 +46,23 @@ def gather(wanted: Sequence[tuple[Block, Indices]], targets: Indices, width: int
                 column[places] = found[str(at)]
             columns.append(column)
         else:
-            values = [value for part, rows in pieces for value in map(part.getters[at], rows.tolist())]
+            values = [
+                value for part, rows in _visited(pieces, release) for value in map(part.getters[at], rows.tolist())
+            ]
             columns.append([values[row] for row in back.tolist()])
     return columns
 
 
-def _records(pieces: list[tuple[Part, Indices]], targets: Indices, back: Indices) -> list[tuple[Layout, Any, Array]]:
+def _visited(pieces: list[tuple[Part, Indices]], release: bool) -> Iterator[tuple[Part, Indices]]:
+    for part, rows in pieces:
+        yield part, rows
+        if release:
+            part.release_pages()
+
+
+def _records(
+    pieces: Iterator[tuple[Part, Indices]], targets: Indices, back: Indices
+) -> list[tuple[Layout, Any, Array]]:
     """For each layout: the places of its rows, and their records."""
     taken, spans, start = defaultdict(list), defaultdict(list), 0
     for part, rows in pieces:

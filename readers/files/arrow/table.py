@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,7 @@ from ...engine.randomness import Epoch, Indices
 from ...engine.spec import Field, Spec
 from ...errors import DataError, require_count, warn_once
 from ...file_reader import FileReader, detached
+from ...storage.concurrency import together
 from ...storage.locations import Paths, is_url, read_bytes, shown
 from ...storage.ranges import sampled_digest
 from ..tables.values import missing_value, require_columns
@@ -26,7 +26,6 @@ from .shards import Shard, Shards
 
 #: By default a window has this many blocks and rows if they fit these bytes, within the last two bounds.
 _WINDOW_BLOCKS, _WINDOW_ROWS, _WINDOW_BYTES, _FEWEST_BLOCKS, _MOST_BLOCKS = 16, 16_000, 512 << 20, 4, 64
-_FOOTERS_AT_ONCE = 16
 
 
 class BlockTable(FileReader):
@@ -46,12 +45,8 @@ class BlockTable(FileReader):
         require_count("cache_mb", cache_mb, 0)
         given = list(map(os.fspath, [path] if isinstance(path, (str, os.PathLike)) else path))
         files = self._files(given)
-        constants = partition_values(files, given)
-        if any(map(is_url, files)):
-            with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as threads:
-                self._shards = Shards(list(threads.map(self._shard_class, files, constants)), columns)
-        else:
-            self._shards = Shards(list(map(self._shard_class, files, constants)), columns)
+        constants = dict(zip(files, partition_values(files, given), strict=True))
+        self._shards = Shards(together(lambda file: self._shard_class(file, constants[file]), files, files), columns)
         #: For each column of class numbers, their names.
         self.class_names = {name: names for name, names in self._shards.class_names.items() if name in self._types}
         require_columns("fill", fill or {}, self._shards.present, shown(files[0]))
@@ -134,9 +129,7 @@ class BlockTable(FileReader):
             if isinstance(block, DataError):
                 raise DataError(str(block), block.reason)
             wanted.append((block, own))
-        columns = gather(wanted, order, len(self._types), allocate)
-        for block, _ in wanted if self._blocks.bytes > self._blocks.cache_bytes else ():
-            block.release_pages()
+        columns = gather(wanted, order, len(self._types), allocate, self._blocks.bytes > self._blocks.cache_bytes)
         return {
             name: self._finished(name, column, indices) if isinstance(column, list) else column
             for name, column in zip(self._types, columns, strict=True)

@@ -11,6 +11,7 @@ from ...engine.randomness import Indices
 from ...engine.spec import Spec
 from ...errors import DataError, require_count
 from ...file_reader import FileReader
+from ...storage.concurrency import together
 from ...storage.locations import Paths
 from ...storage.ranges import sampled_digest
 from .compression import SUFFIXES
@@ -30,7 +31,7 @@ class TextTable(FileReader):
     def __init__(self, path: Paths, suffixes: Sequence[str], encoding: str, max_line_bytes: int) -> None:
         require_count("max_line_bytes", max_line_bytes)
         names = table_files(path, [plain + packed for plain in suffixes for packed in SUFFIXES])
-        self.texts = [TextFile(name, encoding, max_line_bytes) for name in names]
+        self.texts = together(lambda name: TextFile(name, encoding, max_line_bytes), names, names)
 
     def _sample(self, which: int, row: bytes, names: Sequence[str] | None = None) -> Sample:
         """The sample in a row of one file, or only some of its fields."""
@@ -72,6 +73,8 @@ class TextTable(FileReader):
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
         if not self._fields:
             return None
+        if self.texts[0].file.remote:
+            job.waits_for_network()
         samples = [self._sample(which, row) for which, row in self._rows(indices)]
         return {name: [sample[name] for sample in samples] for name in self._fields}
 
