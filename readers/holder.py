@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 from . import state
 from .base import ReaderBase, known_length
@@ -20,13 +20,14 @@ from .errors import ReaderError, StateError, require, require_count
 from .host.callers import is_resuming, lightning_fit_loop
 from .host.ranks import group_ranks
 
-
-class _NotIndexedError(ReaderError, TypeError):
-    pass
+_SAMPLER_MODULES = ("torch.utils.data.sampler", "torch.utils.data.distributed")
 
 
 class ReaderHolder:
     """Iterates a reader, one epoch per pass, and can save and restore its place. Threads take turns."""
+
+    #: Only the holder of a PaddleOCR config has this: its text codec.
+    char_ops: Any
 
     def __init__(self, reader: ReaderBase, seed: int = 0) -> None:
         require_count("seed", seed, 0)
@@ -105,13 +106,6 @@ class ReaderHolder:
                 "Give `fit` a feedline.readers.pytorch.TorchLoader(reader)."
             )
 
-    def __getitem__(self, index: object) -> NoReturn:
-        raise _NotIndexedError(
-            "A reader is iterated, not indexed, so it is no map-style data set. In place of a DataLoader, use "
-            "feedline.readers.pytorch.TorchLoader; in place of transformers.Trainer, "
-            "feedline.readers.adapters.huggingface.Trainer."
-        )
-
     def _deliver(self, this_pass: object, fit: Any) -> Iterator[Any]:
         if fit is not None:  # Lightning would hide an error from `iter` behind one of its own.
             self._require_lightnings_place(fit)
@@ -183,6 +177,12 @@ class ReaderHolder:
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
+        require(
+            sys._getframe(1).f_globals.get("__name__") not in _SAMPLER_MODULES,
+            "A reader is iterated, not indexed, so it is no map-style data set. In place of a DataLoader, use "
+            "feedline.readers.pytorch.TorchLoader; in place of transformers.Trainer, "
+            "feedline.readers.adapters.huggingface.Trainer.",
+        )
         self._follow_group()
         return known_length(self.reader, Epoch(self.seed))
 

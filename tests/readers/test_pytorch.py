@@ -137,3 +137,11 @@ def test_pin_memory_works_with_or_without_a_gpu(caplog):
 def test_only_the_adapter_needs_torch():
     code = "import sys; sys.modules['torch'] = None; import feedline.registry, feedline.readers.pytorch"
     assert "Run: pip install torch" in run_python("-c", code).stderr
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_reader_as_a_map_style_data_set_is_refused_with_the_remedy(shuffle):
+    from torch.utils.data import DataLoader
+
+    with pytest.raises(ConfigError, match="TorchLoader"):
+        list(DataLoader(reader_main(numbers(4), "train"), shuffle=shuffle))

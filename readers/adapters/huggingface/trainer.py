@@ -65,7 +65,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
         if self.args.remove_unused_columns:
             self._set_signature_columns_if_needed()
             batch = {name: value for name, value in batch.items() if name in self._signature_columns}
-        renamed = () if "labels" in batch else ("label", "label_ids")
+        renamed = set() if "labels" in batch else {"label", "label_ids"} - set(self.label_names)
         return {"labels" if name in renamed else name: value for name, value in batch.items()}
 
     def num_examples(self, dataloader: Any) -> int:

@@ -223,3 +223,25 @@ def test_no_trainer_is_imported_unless_it_is_used():
     modules = run_python("-c", code).stdout.split()
     assert "torch" in modules
     assert not {"lightning", "pytorch_lightning", "transformers", "accelerate"} & set(modules)
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("start_method", ["popen", "spawn"])
+def test_lightnings_own_launchers(start_method, plain_loop, tmp_path):
+    """ddp and ddp_spawn, with a loader built before `fit`. Each process imports Lightning anew, so CI forks instead."""
+    program = f"""
+        import os, pathlib, sys
+        os.environ.update(GLOO_SOCKET_IFNAME="lo0" if sys.platform == "darwin" else "lo", MASTER_PORT="1")
+        sys.path.insert(0, {str(Path(__file__).parent)!r})
+        from lightning_trainings import OnFileStore, Reporting, bare, trainer_of
+
+        if __name__ == "__main__":
+            strategy = OnFileStore(pathlib.Path.cwd(), start_method={start_method!r})
+            trainer_of(devices=2, strategy=strategy).fit(Reporting(), bare("known")())
+            strategy.barrier()
+    """
+    with script(tmp_path, program) as process:
+        errors = process.communicate(timeout=500)[1]
+    assert process.returncode == 0, errors
+    for rank in range(2):
+        assert json.loads((tmp_path / f"{rank}.json").read_text()) == plain_loop("known", rank, 2)
