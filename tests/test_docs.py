@@ -2,10 +2,14 @@ import re
 
 import pytest
 
-from support import ROOT, run_feedline, run_python
+from support import ROOT, needs, run_feedline, run_python
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = ["concepts", "config", "custom-readers", "guarantees", "profiling", "pipelines", "images", "formats"]
+WITH_EXTRAS = [
+    pytest.param("docs/text.md", marks=needs("tokenizers")),
+    pytest.param("docs/tables.md", marks=needs("pyarrow")),
+]
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +19,7 @@ def demo_home(tmp_path_factory):
     return home
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUNNABLE)])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUNNABLE), *WITH_EXTRAS])
 def test_the_examples_run(page, demo_home):
     """A block that starts with `# NAME` is that file. The other Python blocks of a page are one program."""
     program = []
