@@ -18,19 +18,23 @@ _CELL = 100
 
 
 @lru_cache(maxsize=2048)
-def _nodes(side: int) -> tuple[Array, Array]:
-    """The grid's places along one axis, and each pixel's weights for them."""
+def _grid(side: int) -> tuple[Array, Array, Array]:
+    """The nodes along one axis, each pixel's cell, and how far into that it lies."""
     cells, within = np.divmod(np.arange(side), _CELL)
     onward = within / np.minimum(_CELL, side - cells * _CELL)
-    weights = np.zeros((side, cells[-1] + 2), np.float32)
-    weights[np.arange(side), cells], weights[np.arange(side), cells + 1] = 1 - onward, onward
-    return np.minimum(np.arange(cells[-1] + 2) * _CELL, side - 1), weights
+    return np.minimum(np.arange(cells[-1] + 2) * _CELL, side - 1), cells, onward.astype(np.float32)
 
 
 def warp(image: Array, points: Array, moves: Array) -> Array:
-    (y, down), (x, across) = _nodes(image.shape[0]), _nodes(image.shape[1])
+    (y, rows, down), (x, columns, across) = _grid(image.shape[0]), _grid(image.shape[1])
     shift = shifts(x + 1j * y[:, None], points, moves)
-    return shifted(image, *(down @ (part.astype(np.float32) @ across.T) for part in (shift.real, shift.imag)))
+    # Not by a product of matrices, whose rounding depends on the CPU.
+    nodes = np.array([shift.real, shift.imag], np.float32)
+    lines = nodes[..., columns] + (nodes[..., 1:] - nodes[..., :-1])[..., columns] * across
+    along = (lines[:, 1:] - lines[:, :-1]).take(rows, axis=1)
+    along *= down[:, None]
+    along += lines.take(rows, axis=1)
+    return shifted(image, *along)
 
 
 def _warps(image: Array, rng: np.random.Generator) -> Array:
