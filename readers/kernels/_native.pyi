@@ -31,3 +31,6 @@ def parse_records(records: tuple[bytes, ...], /) -> list[tuple[bytes, int, Any, 
 
 def read_file(path: str, /) -> bytes | int | None:
     """A file's content; an unread descriptor if it is of an unusual kind; or None, to let Python try."""
+
+def slices(file: Any, ranges: bytes, /) -> list[bytes]:
+    """Parts of a buffer. `ranges` holds a start and a length for each, as int64."""

@@ -16,6 +16,7 @@ PyObject *bind_decode_jpeg(PyObject *module, PyObject *arguments);
 PyObject *bind_render(PyObject *module, PyObject *arguments);
 PyObject *bind_parse_records(PyObject *module, PyObject *records);
 PyObject *bind_read_file(PyObject *module, PyObject *path);
+PyObject *bind_slices(PyObject *module, PyObject *arguments);
 
 /* The content of a bytes object, which cannot change. For any other object, `data` is NULL. */
 INLINE Bytes bytes_of(PyObject *object) {

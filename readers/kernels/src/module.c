@@ -15,6 +15,7 @@ static PyMethodDef functions[] = {
     {"render", bind_render, METH_VARARGS, NULL},
     {"parse_records", bind_parse_records, METH_O, NULL},
     {"read_file", bind_read_file, METH_O, NULL},
+    {"slices", bind_slices, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

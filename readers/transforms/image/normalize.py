@@ -111,8 +111,14 @@ class Normalize(ImageTransform):
             return Fusion(self).load_rows(tickets, job)
         return super().load_rows(tickets, job)
 
-    def _step_kernel_levels(self, channels: int, fill: Sequence[float]) -> Array:
+    def _step_kernel_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
         """The levels as the fused kernel takes them, for images that were padded with `fill`."""
+        made = vars(self).setdefault("_step_made_levels", {})
+        if (key := (channels, fill, self.padding)) not in made:
+            made[key] = self._step_new_levels(channels, fill)
+        return made[key]  # type: ignore[no-any-return]
+
+    def _step_new_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
         if len(fill) not in (1, channels) or any(value not in range(256) for value in fill):
             raise Unplaceable
         rows = []

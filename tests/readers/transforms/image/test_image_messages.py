@@ -56,3 +56,17 @@ def test_a_deep_jpeg_is_refused_for_its_depth(kind, bits, message):
     data[at + 1], data[at + 4] = kind, bits
     with pytest.raises(DataError, match=message):
         read(config_of("memory", "decode_image", data=[{"image": bytes(data)}]))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [(encoded(picture(), ".jpg")[:-300], {}), (b"<html>", {}), (encoded(picture()), {"max_pixels": 10})],
+    ids=["cut", "no image", "too large"],
+)
+def test_a_bad_image_is_named_beside_its_line(content, options, workers, tmp_path):
+    (tmp_path / "0042.jpg").write_bytes(content)
+    (tmp_path / "list.txt").write_text("0042.jpg\tword\n")
+    steps = {"decode_image": options}, {"resize": [8, 8]}, "normalize"
+    with pytest.raises(DataError, match=rf"list\.txt:1.*{re.escape('0042.jpg')}"):
+        read(config_of("label_list", *steps, path=str(tmp_path / "list.txt"), root=str(tmp_path), num_workers=workers))
