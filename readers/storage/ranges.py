@@ -13,6 +13,7 @@ import numpy as np
 
 from ..engine.randomness import Indices
 from ..errors import require
+from ..kernels.files import slices
 from . import remote
 from .changes import Original, changed
 from .concurrency import together
@@ -94,7 +95,7 @@ class RangeFile:
         if view is None:
             parts = [self._read(handle, *span) for span in zip(starts.tolist(), lengths.tolist(), strict=True)]
         else:
-            parts = [view[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist(), strict=True)]
+            parts = slices(view, starts, lengths)
         self.original.check(handle.descriptor)
         return parts
 
