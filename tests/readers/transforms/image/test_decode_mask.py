@@ -1,5 +1,6 @@
 import io
 import json
+import zlib
 
 import cv2
 import numpy as np
@@ -26,7 +27,15 @@ def decode(mask, **options):
     return read(config_of("memory", {"decode_mask": options}, data=[{"mask": mask}]))[0]["mask"]
 
 
+def as_grey(png):
+    """Pillow writes fewer than 8 bits only with a palette."""
+    header = png[12:25] + b"\0" + png[26:29]
+    return png[:12] + header + zlib.crc32(header).to_bytes(4, "big") + png[png.index(b"IDAT") - 4 :]
+
+
 FORMS = {
+    "grey of 2 bits": as_grey(saved(IDS, palette=True, bits=2)),
+    "grey of 4 bits": as_grey(saved(IDS, palette=True, bits=4)),
     "palette": saved(IDS, palette=True, bits=8),
     "palette of 2 bits": saved(IDS, palette=True, bits=2),
     "palette with transparency": saved(IDS, palette=True, transparency=0),
