@@ -27,7 +27,7 @@ def lane_by_lane(positions: Indices, total: int, lanes: int) -> Indices:
     if lanes < 2:
         return positions
     turns, lane = np.divmod(positions, lanes)
-    return lane * (total // lanes) + np.minimum(lane, total % lanes) + turns
+    return np.asarray(lane * (total // lanes) + np.minimum(lane, total % lanes) + turns)
 
 
 class BlockOrder:

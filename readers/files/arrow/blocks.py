@@ -39,7 +39,8 @@ class OpenBlocks:
         return [found[number] for number in numbers]
 
     def _forget_oldest(self, least: int) -> None:
-        kept, size = [], 0
+        kept: list[tuple[int, Block | DataError]] = []
+        size = 0
         for number, block in reversed(list(self._open.items())):
             length = block.size if isinstance(block, Block) else 0
             if len(kept) >= least and (size + length > _FREELY_OPEN_BYTES or len(kept) >= _MOST_OPEN):

@@ -27,6 +27,10 @@ class _ParquetShard(Shard):
         footer = _footer(self.file)
         groups = list(map(footer.row_group, range(footer.num_row_groups)))
         self.schema = footer.schema.to_arrow_schema()
+        if pa.binary(16) in self.schema.types:  # They may be UUIDs, which only this slower way tells.
+            self.schema = pq.ParquetFile(
+                ExactReads(self.file), metadata=footer, arrow_extensions_enabled=True
+            ).schema_arrow
         self.rows, self.sizes = [group.num_rows for group in groups], [group.total_byte_size for group in groups]
 
     def _leaves(self, names: list[str]) -> list[int]:

@@ -1,5 +1,6 @@
 """One schema for shards that differ, and what it means for samples."""
 
+import functools
 import json
 import os
 import re
@@ -19,6 +20,10 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def is_list(kind: Any) -> bool:
     return isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(kind)
+
+
+def is_tensor(kind: Any) -> bool:
+    return isinstance(kind, pa.FixedShapeTensorType) and bool(kind.shape)
 
 
 def is_text(kind: Any) -> bool:
@@ -50,6 +55,8 @@ def plain(kind: Any) -> Any:
     """The type without what only concerns storage: dictionaries, views and extensions."""
     if pa.types.is_dictionary(kind):
         return plain(kind.value_type)
+    if is_tensor(kind):
+        return functools.reduce(pa.list_, reversed(kind.shape), kind.value_type)
     if isinstance(kind, pa.BaseExtensionType):
         return kind if kind.extension_name == "arrow.uuid" else plain(kind.storage_type)
     if is_list(kind) and (inner := plain(kind.value_type)) != kind.value_type:

@@ -12,7 +12,7 @@ from ...errors import DataError, log
 from ...storage.ranges import RangeFile
 from ..tables.values import chosen_columns
 from .library import is_damage, pa
-from .schema import clash, class_names, leaves, plain, widened
+from .schema import clash, class_names, is_tensor, leaves, plain, widened
 
 #: A block is decoded in parts of about this size, so that a huge one never lies in memory as a whole.
 PART_BYTES = 8 << 20
@@ -68,7 +68,7 @@ class Shards:
         table = [(n, b, rows) for n, shard in enumerate(self.filled) for b, rows in enumerate(shard.rows) if rows]
         #: For each block that has rows: its file, its number there, and its length.
         self.files, self.numbers, self.rows = np.array(table, np.int64).T.copy()
-        self.starts = np.cumsum(self.rows) - self.rows
+        self.starts: Indices = np.cumsum(self.rows) - self.rows
         self.class_names = self._class_names(columns)
         kinds = self._kinds()
         self.present = list(kinds)
@@ -111,6 +111,11 @@ class Shards:
         for shard in self._distinct():
             if shard.schema.names.count(name) > 1:
                 raise DataError(f"{shard.file.name} has two columns '{name}'. Leave them out of `columns`.")
+            axes = getattr(shard.schema.field(name).type, "permutation", None) if name in shard.schema.names else None
+            if axes and axes != sorted(axes):
+                raise DataError(
+                    f"{shard.file.name}: the tensors in '{name}' are stored transposed. Write them in C order."
+                )
             if name not in shard.schema.names and name not in shard.constants:
                 log.warning("%s has no column '%s', so its rows get missing values there.", shard.file.name, name)
             elif name not in shard.schema.names or shard.schema.field(name).type != wanted:
@@ -145,6 +150,8 @@ class Shards:
             array = batch.column(name)
             if pa.types.is_dictionary(array.type):
                 array = array.dictionary.cast(plain(array.type)).take(array.indices)
+            if is_tensor(array.type):
+                array = _nested(array)
             if isinstance(array, pa.ExtensionArray) and array.type != wanted:
                 array = array.storage
             return array if array.type == wanted else array.cast(wanted)
@@ -161,6 +168,15 @@ class Shards:
     def origin(self, index: int) -> str:
         file = self.files[np.searchsorted(self.starts, index, "right") - 1]
         return f"{self.filled[file].file.name} row {index - self.starts[np.searchsorted(self.files, file)]}"
+
+
+def _nested(tensors: Any) -> Any:
+    """Tensors are stored flat. As lists of lists they keep their shape."""
+    flat, (outer, *inner) = tensors.storage, tensors.type.shape
+    items = flat.values.slice(flat.offset * flat.type.list_size, len(flat) * flat.type.list_size)
+    for size in reversed(inner):
+        items = pa.FixedSizeListArray.from_arrays(items, size)
+    return pa.FixedSizeListArray.from_arrays(items, outer, mask=flat.is_null())
 
 
 def _has_nulls(array: Any) -> bool:

@@ -54,6 +54,7 @@ class BlockStore:
         while waiting:
             busy = []
             for block in waiting:
+                found: tuple[T | DataError, bool] | None
                 try:
                     found = self._existing(block, load) or self._made(block, decode, load, wait)
                 except DataError as error:
@@ -114,7 +115,7 @@ class BlockStore:
 
     def _write(self, path: str, pieces: Iterable[Any]) -> None:
         with open(path, "wb", buffering=0) as file:
-            for piece in map(memoryview, pieces):
+            for piece in (memoryview(piece) for piece in pieces):
                 try:
                     while piece:
                         piece = piece[file.write(piece) :]

@@ -17,6 +17,7 @@ from ...file_reader import FileReader, detached
 from ...storage.concurrency import together
 from ...storage.locations import Paths, is_url, read_bytes, shown
 from ...storage.ranges import sampled_digest
+from ..tables.paths import listed
 from ..tables.values import missing_value, require_columns
 from .blocks import OpenBlocks
 from .columns import StoredPath, dense, getter
@@ -43,7 +44,7 @@ class BlockTable(FileReader):
     ) -> None:
         require_count("window_blocks", 1 if window_blocks is None else window_blocks)
         require_count("cache_mb", cache_mb, 0)
-        given = list(map(os.fspath, [path] if isinstance(path, (str, os.PathLike)) else path))
+        given = listed(path)
         files = self._files(given)
         constants = dict(zip(files, partition_values(files, given), strict=True))
         self._shards = Shards(together(lambda file: self._shard_class(file, constants[file]), files, files), columns)

@@ -216,7 +216,7 @@ def _put_on_single_lines(file: TextFile) -> None:
                 f"{file.name} is one JSON array or holds indented objects, and is larger than max_line_bytes. "
                 "Write one object on each line, as `jq -c '.[]'` does."
             )
-        text, parts, at = as_utf8(data, file.name).decode(), [], 0
+        text, parts, at, last = as_utf8(data, file.name).decode(), [], 0, 0
         while (begin := _BETWEEN_RECORDS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             try:
                 end = _DECODER.raw_decode(text, begin)[1]
@@ -224,10 +224,10 @@ def _put_on_single_lines(file: TextFile) -> None:
                 raise DataError(
                     f"{file.name} is one JSON array or holds indented objects, but is not valid ({error}). Correct it."
                 ) from None
-            line_ends = text.count("\n", at, begin) + (0 if not parts else parts[-1][1])
-            parts.append((text[begin:end], text.count("\n", begin, end), max(line_ends, bool(parts))))
-            at = end
-        file.hold("".join("\n" * before + record.replace("\n", " ") for record, _, before in parts).encode())
+            line_ends = max(text.count("\n", last, begin), bool(at))
+            parts.append("\n" * line_ends + text[begin:end].replace("\n", " "))
+            at, last = end, begin
+        file.hold("".join(parts).encode())
 
 
 def _declared(dtype: np.dtype[Any], places: dict[str, str]) -> FieldType:

@@ -11,10 +11,14 @@ from ...storage.locations import Paths, expand, is_url, shown, size_and_version
 _SPLIT = re.compile(r"([a-z_]+)-\d+-of-\d+|(train|test|val|valid|validation|dev)\.")
 
 
+def listed(path: Paths) -> list[str]:
+    return [os.fspath(name) for name in ([path] if isinstance(path, (str, os.PathLike)) else path)]
+
+
 def table_files(path: Paths, suffixes: Sequence[str]) -> list[str]:
     """A folder stands for the files below it that have one of the suffixes. `_SUCCESS` and the like are left out."""
     files: list[str] = []
-    for name in map(os.fspath, [path] if isinstance(path, (str, os.PathLike)) else path):
+    for name in listed(path):
         matches = expand(name)
         if len(matches) > 1:
             matches = [match for match in matches if not _is_clutter(os.path.basename(match))]

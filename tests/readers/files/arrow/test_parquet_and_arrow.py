@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -84,6 +85,20 @@ def test_a_stream_may_change_its_dictionary(tmp_path):
         for batch in batches:
             writer.write_batch(batch)
     assert [Arrow(tmp_path).read(n)["t"] for n in (4, 2, 0)] == ["d", "c", "a"]
+
+
+@pytest.mark.parametrize(("kind", "form"), [(Parquet, "parquet"), (Arrow, "stream")])
+def test_tensors_keep_their_shape_and_uuids_their_type(kind, form, tmp_path):
+    tensors, keys = np.arange(18).reshape(3, 2, 3), [uuid.UUID(int=n) for n in range(3)]
+    columns = {
+        "x": pa.FixedShapeTensorArray.from_numpy_ndarray(tensors),
+        "key": pa.array([key.bytes for key in keys], pa.uuid()),
+    }
+    [batch] = read(config_of(kind, {"batch": 3}, path=write(tmp_path / "t", columns, form)))
+    assert np.array_equal(batch["x"], tensors) and batch["key"] == keys
+    turned = {"x": pa.FixedShapeTensorArray.from_numpy_ndarray(tensors.transpose(0, 2, 1))}
+    with pytest.raises(DataError, match="transposed"):
+        kind(write(tmp_path / "u", turned, form))
 
 
 def test_missing_values(tmp_path):
