@@ -40,7 +40,13 @@ _LONGEST_OPTION = 80
 
 
 def save(reader: ReaderBase, chain: list[dict[str, Any]], epoch: Epoch, cursor: int) -> dict[str, Any]:
-    state = {"version": VERSION, "seed": epoch.seed, "epoch": epoch.number, "cursor": cursor, "chain": chain}
+    state: dict[str, Any] = {
+        "version": VERSION,
+        "seed": epoch.seed,
+        "epoch": epoch.number,
+        "cursor": cursor,
+        "chain": chain,
+    }
     if shard := _shard_of(reader):
         used = _samples_used(reader, shard, epoch, cursor)
         state["shard"] = {"count": shard.num_shards, "id": shard.shard_id, "offset": epoch.shard_offset, "used": used}
@@ -75,15 +81,15 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         if cursor and "further_shards" in state:
             _require_same_shards(reader, state["further_shards"])
         shard = _shard_of(reader)
+        saved = state["shard"] if shard else {"offset": 0}
+        epoch = Epoch(seed, number, shard_offset=int(saved["offset"]), lanes=int(saved.get("lanes", 0)))
         if cursor:
-            offset = int(state["shard"]["offset"]) if shard else 0
-            restore_extras(reader, Epoch(seed, number, shard_offset=offset), cursor, state)
+            restore_extras(reader, epoch, cursor, state)
         if shard is None:
-            return Epoch(seed, number), cursor
-        saved = state["shard"]
+            return epoch, cursor
         in_step = saved["used"] is not None or _ranks_share_a_place(reader)
         if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
-            return Epoch(seed, number, shard_offset=int(saved["offset"]), lanes=int(saved.get("lanes", 0))), cursor
+            return epoch, cursor
         if saved["used"] is None:
             raise StateError(
                 f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "

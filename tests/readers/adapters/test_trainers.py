@@ -71,11 +71,8 @@ def assert_exact(results, name, expected):
     "name",
     [
         *(f"lightning {way}" for way in ("known", "skipping", "module_skipping", "module_stream", "module_taken")),
-        *(
-            f"{way} {kind}"
-            for way in ("trainer", "accelerate adapted")
-            for kind in ("known", "skipping", "stream", "taken")
-        ),
+        *(f"trainer {kind}" for kind in ("known", "skipping", "stream", "packed")),
+        *(f"accelerate adapted {kind}" for kind in ("known", "skipping", "stream", "taken")),
         "accelerate registered known",
     ],
 )

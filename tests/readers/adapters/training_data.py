@@ -21,17 +21,23 @@ def refuse_five(sample):
     return sample
 
 
+def as_document(sample):
+    return {"x": np.full(sample["x"] % 3 + 1, sample["x"])}
+
+
 def generate():
     return ({"x": x, "unused": "text"} for x in range(SAMPLES))
 
 
 BATCH, REFUSE = {"batch": BATCH_SIZE}, {"map": refuse_five}
+PACK = [{"map": as_document}, {"pack": {"length": 4, "pool": 5, "fields": ["x"]}}]
 SECTIONS = {
     "known": {"decorators": ["shuffle", "shard", {"map": note_loading}, BATCH]},
     # The length is unknown, and each rank has a place of its own.
     "skipping": {"decorators": ["shuffle", "shard", REFUSE, BATCH], "on_error": "skip"},
     "stream": {"reader_function": "generator", "function": generate, "decorators": ["shuffle", "shard", BATCH]},
     "taken": {"decorators": ["shuffle", "shard", REFUSE, "repeat", BATCH, {"take": 4}], "on_error": "skip"},
+    "packed": {"decorators": ["shuffle", "shard", "repeat", *PACK, BATCH, {"take": 4}]},
     "unsharded": {"decorators": ["shuffle", BATCH]},
     "alike": {"decorators": ["shuffle", {"shard": {"num_shards": 1}}, BATCH]},
     "unbatched": {"decorators": ["shuffle"]},

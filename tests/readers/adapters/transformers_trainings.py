@@ -45,7 +45,7 @@ def resumed_trainings(record):
         "known": ("known", {}),
         "skipping": ("skipping", {"max_steps": steps}),
         "stream": ("stream", {"max_steps": steps}),
-        "taken": ("taken", {}),
+        "packed": ("packed", {}),
     }
     for way, (kind, options) in ways.items():
         folder = record.folder / way
