@@ -7,9 +7,6 @@ from collections import Counter
 import cv2
 import numpy as np
 import pytest
-
-from feedline.readers import ConfigError, DataError, StateError
-from feedline.registry.conformance import digest
 from paddle_recipes import (
     BOXES,
     Tensor,
@@ -22,6 +19,9 @@ from paddle_recipes import (
     write_lines,
     write_pages,
 )
+
+from feedline.readers import ConfigError, DataError, StateError
+from feedline.registry.conformance import digest
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path", "paddle")
 LETTERS = list(string.ascii_lowercase[:20])
