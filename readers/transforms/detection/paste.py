@@ -45,7 +45,7 @@ class PasteText(PartnerTransform, ImageTransform):
             "polygons" in partner,
             f"{self.step_name} gets pages without polygons to cut from. Lower bypass, or raise ext_op_transform_idx.",
         )
-        return stacked(partner["polygons"]).shape[1] == 4
+        return bool(stacked(partner["polygons"]).shape[1] == 4)
 
     def apply(self, sample: Sample, partners: Sequence[Sample], rng: np.random.Generator) -> Sample:
         page = self.image_of(sample).copy()

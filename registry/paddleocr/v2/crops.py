@@ -120,7 +120,7 @@ class CropThroughText(_Crop):
 
 
 def _survivors(polygons: Array, cared: Array, low: Array, high: Array) -> dict[int, Array]:
-    inside = ((polygons >= low) & (polygons <= high)).all(axis=(1, 2))
+    inside = np.asarray(((polygons >= low) & (polygons <= high)).all(axis=(1, 2)))
     near = np.flatnonzero(cared & touching(polygons, low, high)).tolist()
     left = {at: polygons[at] if inside[at] else _cut(polygons[at], low, high) for at in near}
     return {at: points for at, points in left.items() if points is not None}
@@ -138,7 +138,8 @@ def _cut(points: Array, low: Array, high: Array) -> Array | None:
     )
     cutter.AddPath(path, library.PT_SUBJECT)
     cutter.AddPath([[left, top], [right, top], [right, bottom], [left, bottom]], library.PT_CLIP)
-    largest = max(cutter.Execute(library.CT_INTERSECTION), key=lambda piece: abs(library.Area(piece)), default=[])
+    pieces: list[list[list[int]]] = cutter.Execute(library.CT_INTERSECTION)
+    largest = max(pieces, key=lambda piece: abs(library.Area(piece)), default=[])
     if len(largest) <= 3:
         return None
     part = _simplified((np.array(largest) / _SUBPIXELS).astype(np.float32))

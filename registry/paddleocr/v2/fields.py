@@ -2,6 +2,7 @@
 
 from collections import UserList
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -36,10 +37,10 @@ class KeepKeys(Transform):
         return None if lists else chunk.with_columns(columns)
 
 
-def _unstackable(value: object) -> object:
+def _unstackable(value: Any) -> Any:
     """`batch` would make an array of a list of numbers, and Paddle turns every list inside out instead."""
     numbers = isinstance(value, (list, tuple)) and not (value and all(isinstance(item, str) for item in value))
-    return UserList(value) if numbers else value  # type: ignore[arg-type]
+    return UserList(value) if numbers else value
 
 
 class JoinStacks(Transform):

@@ -59,8 +59,6 @@ def _alphabet(path: str) -> str:
 class EncodeLabels(EncodeText):
     """`encoders` maps each field to make, `label` first, to the encoder whose ids it gets."""
 
-    neutral_options = ("dictionary",)
-
     def __init__(
         self,
         source: ReaderBase,
@@ -129,7 +127,7 @@ class DecodePageLabel(DecodePolygons):
         if len(found) < len(given):
             note("polygon without points dropped", len(given) - len(found))
         polygons, texts = stacked([points for points, _ in found]), [text for _, text in found]
-        ignore = np.isnan(polygons).any(axis=(1, 2)) | [text in self.ignore_texts for text in texts]
+        ignore = np.isnan(polygons).any(axis=(1, 2)) | np.array([text in self.ignore_texts for text in texts])
         if isinstance(image := sample.get("image"), np.ndarray) and image.shape[2:] == (3,):
             outside = ~ignore & ~touching(polygons, np.zeros(2), np.array(image.shape[1::-1]))
             if outside.any():

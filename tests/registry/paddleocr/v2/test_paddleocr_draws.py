@@ -182,7 +182,7 @@ def test_east_crop(tmp_path, monkeypatch):
     monkeypatch.setattr(crops, "_cuts", lambda free, *rest: whole(free[:-1], *rest))
     pages = write_pages(tmp_path, 50, [*BOXES, box(318, 238, 1, 1)])
     operator = {"EastRandomCropData": {"size": [160, 128], "max_tries": 50}}
-    compare(section(pages, ["DetLabelEncode", operator], PAGE_KEYS), geometry, draws=600)
+    compare(section(pages, ["DetLabelEncode", operator], PAGE_KEYS), geometry, draws=3000)
 
 
 def test_the_maps_of_a_whole_recipe(tmp_path):
