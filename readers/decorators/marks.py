@@ -27,11 +27,15 @@ class Marks:
     """The places of a step's latest rows."""
 
     def __init__(self) -> None:
-        self._chunks: deque[tuple[Epoch, int, int, Indices]] = deque(maxlen=_KEPT)
+        self._chunks: deque[tuple[Epoch, int, int, Indices | range]] = deque(maxlen=_KEPT)
 
     def record(self, epoch: Epoch, first: int, number: int, source_positions: Indices) -> None:
         """The step's rows from `first` on had these positions in that pass over the source."""
-        self._chunks.append((epoch, first, number, source_positions.copy()))
+        if len(source_positions):
+            low, high = int(source_positions[0]), int(source_positions[-1]) + 1
+            # Without gaps, as is usual, large batches cost no more memory than small ones.
+            positions = range(low, high) if high - low == len(source_positions) else source_positions.copy()
+            self._chunks.append((epoch, first, number, positions))
 
     def find(self, epoch: Epoch, cursor: int) -> Mark | None:
         for own_epoch, first, number, positions in reversed(list(self._chunks)):  # A thread may be adding to them.

@@ -130,3 +130,26 @@ def test_reading_ahead_warns_only_before_shuffle(ahead, caplog):
     assert not caplog.text
     list(r.Shuffle(r.Cast(ahead(rows()), "int32"), 8))
     assert "mixes only 8 neighbours" in caplog.text
+
+
+def test_marks_of_another_rank_are_not_followed(monkeypatch):
+    def build(rank):  # The generator picks its own share, and the shares differ in length.
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        return r.Batch(r.Repeat(r.Generator(lambda: ({"x": x} for x in range(10 + 3 * rank)))), 4)
+
+    state, _ = after(build(0), 8)
+    assert resumed(build(1), state) == after(build(1), 8)[1]
+
+
+@pytest.mark.parametrize("steps", [lambda batches: r.Take(batches, 50), lambda batches: batches])
+def test_a_place_in_a_pool_holds_for_its_own_shard_only(steps):
+    def build(rank):
+        documents = r.Memory([{"x": list(range(1 + number % 7))} for number in range(40)])
+        packed = r.Pack(r.Repeat(r.Shard(documents, 2, rank)), 4, pool=8, fields="x")
+        return steps(r.Batch(packed, 2))
+
+    state, expected = after(build(0), 9)
+    assert resumed(build(0), state) == expected
+    with pytest.raises(r.StateError, match="a place of its own"):
+        resumed(build(1), state)
