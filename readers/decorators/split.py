@@ -12,9 +12,11 @@ from ..engine.chunk import Array, Chunk, recut
 from ..engine.randomness import Epoch, Indices, derive, permute, scramble, uniforms
 from ..engine.run import Run
 from ..errors import require, require_choice, require_count
+from ..transforms.partners import PartnerTransform
 from .balance import Balance
 from .field_values import class_numbers, field_values
 from .mix import Mix
+from .on_error import OnError
 from .repeat import Repeat
 from .shard import Shard
 from .shuffle import Shuffle
@@ -26,6 +28,7 @@ class Split(Reorder):
     In train mode it keeps the rest, and in other modes the held-out part, unless `part` says otherwise. The parts
     depend on this step's own `seed` alone: they are the same in every epoch and on every rank. `stratify` names a
     field whose values get equal shares in each part. Samples with one value in the field `group` stay together.
+    A stream is split by its records' places, so a generator must yield them in one order in every epoch.
     """
 
     neutral_options = ("mode", "part")
@@ -126,9 +129,15 @@ class Split(Reorder):
 def _require_fixed_order(source: ReaderBase) -> None:
     require(not source.batched, "split needs single samples. Put it before batch.")
     for step in source.walk():
+        mixes = isinstance(step, (Shuffle, Mix, Balance, Repeat, Shard, PartnerTransform)) or step.regroups_rows
+        # Reading ahead hides the index, and a stream has other parts than the same data in a section without it.
         require(
-            not isinstance(step, (Shuffle, Mix, Balance, Repeat, Shard)) and not step.regroups_rows,
+            not mixes and not getattr(step, "_step_reads_ahead", False),
             f"split cannot come after {step.step_name}: held-out samples would reach the other part. Put it first.",
+        )
+        require(
+            not (isinstance(step, OnError) and step.action == "replace"),
+            "on_error: replace before split would draw from both parts. Set it for the section that has split.",
         )
         for option in ("shuffle_files", "shard_by"):
             require(

@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from feedline import readers as r
 from feedline.readers import ConfigError, DataError, FileReader, StateError
 from feedline.registry import check_reader, reader_main
 from support import config_of, numbers, read, streamed_numbers, values, write_label_list
@@ -221,3 +222,17 @@ def test_later_steps_still_visit_a_few_blocks_at_a_time(steps):
     assert sorted(ranks[0] + ranks[1]) == sorted(drawn)
     assert len({x // 50 for x in ranks[0]} & {x // 50 for x in ranks[1]}) <= 1
     check_reader(config_of(Grouped, {"split": 0.2}, *steps, {"batch": 60}), workers=[2])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        r.Prefetch,
+        lambda source: r.Multiprocess(source, 0),
+        lambda source: r.OnError(source, "replace"),
+        r.JoinTextLines,
+    ],
+)
+def test_steps_that_would_carry_samples_across_are_refused(step):
+    with pytest.raises(ConfigError, match=r"other part|both parts"):
+        r.Split(r.Concat([step(r.Memory(TABLE)), r.Memory(TABLE)]), 0.2)
