@@ -1,6 +1,7 @@
 """Readers that make samples."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from .engine.chunk import Chunk, Column, Sample, numbered
 from .engine.copies import detached as detached
 from .engine.job import Job
 from .engine.origins import origin_codes
-from .engine.overrides import stands_in_for
+from .engine.overrides import may_run_users_code, stands_in_for
 from .engine.randomness import Epoch, Indices, scramble
 from .engine.run import Run
 from .engine.seeding import OwnGlobals, takes
@@ -96,7 +97,8 @@ class FileReader(ReaderBase):
         return numbered(self._record_chunks(run.epoch, rows), start)
 
     def _record_chunks(self, epoch: Epoch, rows: int) -> Iterator[Chunk]:
-        own_globals = OwnGlobals(epoch.key("records"))
+        # On a prefetch thread, swapping the global generators disturbs the trainer's draws.
+        own_globals = OwnGlobals(epoch.key("records")) if may_run_users_code(self) else nullcontext()
         with own_globals:
             records = iter(self.records(**({"epoch": epoch} if takes(self.records, "epoch") else {})))
         count, error = 0, None

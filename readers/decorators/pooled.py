@@ -2,18 +2,20 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 
 from ..base import Collector, ReaderBase
 from ..engine.chunk import Chunk, Sample, join
+from ..engine.copies import detached
 from ..engine.origins import NO_ORIGIN
+from ..engine.overrides import may_run_users_code
 from ..engine.randomness import Epoch, scramble
 from ..engine.run import Run
 from ..engine.seeding import OwnGlobals
 from ..engine.spec import Spec
 from ..errors import ConfigError, DataError, require, require_count
-from ..file_reader import detached
 
 #: A position is where its pool begins in the source, times this, plus the row's number in the pool.
 _ROWS_PER_POOL = 1 << 20
@@ -71,7 +73,7 @@ class PooledDecorator(Collector):
     def _regrouped(self, pool: Chunk, beginning: int, run: Run) -> Chunk:
         self._step_inspect_pool(pool, run)
         key = run.epoch.key(self.salt, beginning, int(pool.keys[0]))  # The first sample tells the ranks apart.
-        with OwnGlobals(key):
+        with OwnGlobals(key) if may_run_users_code(self) else nullcontext():
             made = self.regroup(list(pool.samples()), np.random.default_rng(key))
             require(isinstance(made, Iterable), f"{self.step_name}'s regroup must return or yield its rows.")
             samples = [detached(sample) for sample in itertools.islice(made, _ROWS_PER_POOL)]

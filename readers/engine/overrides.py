@@ -25,6 +25,12 @@ def _defined_together(cls: type, fast: str, plain: str) -> bool:
     return issubclass(fast_owner, plain_owner)
 
 
+def may_run_users_code(step: Any) -> bool:
+    """False for a built-in step that was given no function."""
+    args, kwargs = step._step_arguments
+    return not type(step).__module__.startswith("feedline.") or any(map(callable, (*args, *kwargs.values())))
+
+
 @contextmanager
 def hidden_methods_named(reader: Any) -> Iterator[None]:
     """Explain a failed call of a value that a step of this chain keeps under a method's name.
