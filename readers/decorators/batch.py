@@ -67,6 +67,10 @@ class Batch(DecoratedReader):
         return super().step_name + (f"({self._function.name})" if self._function else "")
 
     @property
+    def _step_seeds_globals(self) -> bool:
+        return self._function is not None and not self._function.takes_rng
+
+    @property
     def _whole_in_workers(self) -> bool:
         """Whether a batch's samples are known from their tickets. If not, the caller cuts up the finished rows."""
         return self.source.deferred and not self.source.lossy

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.chunk import Absent, Array, Chunk, Column, Sample
 from ..engine.spec import Field, Spec, describe, missing_field
-from ..errors import DataError, require, warn_once
+from ..errors import DataError, require, suggest, warn_once
 
 
 class Collate:
@@ -37,6 +37,12 @@ class Collate:
         for name in self.named:
             if name not in chunk.columns:
                 raise missing_field(name, chunk.columns, "batch")
+        for name in self.pad_value.keys() - chunk.columns.keys() if isinstance(self.pad_value, Mapping) else ():
+            warn_once(
+                ("pad_value", name),
+                f"pad_value names the field '{name}', which the samples lack. A field that it does not name is padded "
+                f"with 0. {suggest(name, chunk.columns)}",
+            )
         batch: Sample = {}
         for name, column in chunk.columns.items():
             try:

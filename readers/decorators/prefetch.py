@@ -36,7 +36,7 @@ class Prefetch(Collector):
             self._warned = True
             log.warning(
                 "%s seeds `random` and `np.random` on the prefetch thread, which disturbs other threads that use "
-                "them. Let its function take `rng`, set random: false, or run it in workers.",
+                "them. Let its function take `rng`, set random: false if it has that, or run it in workers.",
                 step.step_name,
             )
         return self._ahead(run, start, rows)
@@ -60,10 +60,12 @@ class Prefetch(Collector):
 
 
 def _seeder(reader: ReaderBase) -> ReaderBase | None:
-    """A step that seeds the global generators for each sample, in the calling process."""
+    """A step that seeds the global generators for each row, in the calling process."""
     if getattr(reader, "num_workers", 0):
         return None
     if isinstance(reader, Transform) and reader.random and not reader.draws and not reader.takes_rng:
+        return reader
+    if getattr(reader, "_step_seeds_globals", False):
         return reader
     return next(filter(None, map(_seeder, reader.upstream)), None)
 

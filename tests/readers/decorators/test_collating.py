@@ -90,3 +90,14 @@ def test_the_advice_works(column, options, advice):
         batches(column, 2, **options)
     for option in advice.replace(" or", ",").split(", "):
         assert len(batches(column, 2, **{option: ["x"]})) == 1
+
+
+def test_a_misspelt_field_in_pad_value_warns(caplog):
+    list(r.Batch(r.Memory([{"targets": [1]}, {"targets": [1, 2]}]), 2, pad=True, pad_value={"target": -100}))
+    assert "Did you mean 'targets'?" in caplog.text
+
+
+@pytest.mark.parametrize(("function", "warns"), [(ragged, True), (drawn, False)])
+def test_a_collate_function_that_is_seeded_on_the_prefetch_thread_warns(function, warns, caplog):
+    list(r.Prefetch(r.Batch(r.Memory({"x": np.arange(4)}), 2, collate=function)))
+    assert ("on the prefetch thread" in caplog.text) == warns
