@@ -15,6 +15,7 @@ from ...file_reader import FileReader
 from ...host.imports import installed_version
 from ...storage.locations import is_url
 from ...transform import Transform
+from ..read_file import ReadFile
 from .contents import Contents, Unidentifiable
 
 #: What feedline itself keeps on a user's step.
@@ -51,9 +52,9 @@ def _described(step: ReaderBase, wholly: bool) -> list[Any]:
         described.append({n: value for n, value in own if n not in _MACHINERY and not n.startswith("_step_")})
     if isinstance(step, FileReader):
         described += [step.indexed and step.ticket_count(Epoch()), step.field_names, str(step._declared)]
-        if wholly:
-            given.apply_defaults()
-            described += [_places(given.arguments.get(name)) for name in ("path", "root")]
+    if wholly and isinstance(step, (FileReader, ReadFile)):
+        given.apply_defaults()
+        described += [_places(given.arguments.get(name)) for name in ("path", "root")]
     return described
 
 

@@ -161,3 +161,12 @@ list(r.Cache(r.Map(r.Memory({"x": ["ab"]}), Clean()), sys.argv[1]))
     for _ in range(2):
         assert run_python("-c", program, tmp_path).stderr == ""
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_read_file_in_another_working_folder_has_another_cache(tmp_path, monkeypatch):
+    for text in ("one", "two"):
+        (tmp_path / text).mkdir()
+        (tmp_path / text / "7.txt").write_text(text)
+        monkeypatch.chdir(tmp_path / text)
+        files = r.ReadFile(r.Memory({"image": [7]}), suffix=".txt")
+        assert [sample["image"] for sample in r.Cache(files, tmp_path / "cache", check_data=False)] == [text.encode()]
