@@ -17,7 +17,7 @@ _VALUES_PER_FILE = 200
 
 
 def read_with_bases(name: str, limits: Limits) -> Config:
-    config, *layers = _Family(limits).layers(name, {})
+    config, *layers = _Family(limits).layers(name, {}).values()
     if layers:
         config, layers = Config(), [config, *layers]
     for layer in layers:
@@ -35,16 +35,16 @@ class _Family:
         self.limits, self.budget = limits, Budget(limits)
         self.bytes_left = limits.max_bytes
 
-    def layers(self, name: str, children: dict[str, str]) -> list[Config]:
-        """A file after its bases. `children` holds the names of the files that led here, by their real paths."""
-        own = self._parsed(name)
+    def layers(self, name: str, children: dict[str, str]) -> dict[str, Config]:
+        """A file after its bases, by their real paths. `children` holds the names of the files that led here."""
+        own, real = self._parsed(name), os.path.realpath(os.path.expanduser(name))
         for section, keys in own.items():
             if isinstance(keys, dict) and BASE in keys:
                 log.warning("%s%s has no effect in a section. Move it to the top.", own.place((section, BASE)), BASE)
         if BASE not in own:
-            return [own]
-        line = {**children, os.path.realpath(os.path.expanduser(name)): name}
-        layers = []
+            return {real: own}
+        line = {**children, real: name}
+        layers: dict[str, Config] = {}
         for base in self._base_names(own, name):
             if os.path.realpath(base) in line:
                 raise own.error((BASE,), f"the files go round in a circle: {' -> '.join([*line.values(), base])}.")
@@ -52,9 +52,9 @@ class _Family:
                 raise own.error((BASE,), "too many files build on each other. If that is meant, raise max_depth.")
             with own.at((BASE,)):
                 self.budget.spend(None, _VALUES_PER_FILE)
-                layers += self.layers(base, line)
+                layers |= self.layers(base, line)  # A shared base keeps its first place, or it would undo its child.
         del own[BASE]
-        return [*layers, own]
+        return {**layers, real: own}
 
     def _base_names(self, own: Config, name: str) -> list[str]:
         given = resolved_key(own, (BASE,), self.limits, strict=True)

@@ -50,6 +50,14 @@ def test_later_bases_win_and_two_may_share_one(write, monkeypatch):
     assert load_config(write("_base_: [a.yml, '${env:OTHER}']"))["A"] == {"x": 2, "y": 1}
 
 
+def test_a_shared_base_does_not_undo_an_earlier_ones_changes(write):
+    write("_base_: shared/base.yml\nGlobal: {seed: 7}", "seed.yml")
+    write("_base_: ./shared/../shared/base.yml\nOptimizer: {rate: 0.5}", "rate.yml")
+    for order in ("[seed.yml, rate.yml]", "[rate.yml, seed.yml]"):
+        config = load_config(write(f"_base_: {order}"))
+        assert (config["Global"]["seed"], config["Optimizer"]["rate"]) == (7, 0.5)
+
+
 def test_replacing_a_mapping_and_an_emptied_global(write):
     text = "_base_: shared/base.yml\nGlobal:\nOptimizer: {decay: {_delete_: true, kind: step}}\nTrainReader:"
     config = load_config(write(text))
