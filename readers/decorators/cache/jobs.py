@@ -12,6 +12,7 @@ from ...errors import ConfigError
 from ...file_reader import FileReader
 from ...transform import Transform
 from ..on_error import OnError
+from ..read_file import ReadFile
 
 T = TypeVar("T")
 
@@ -58,11 +59,21 @@ class Locating(_Variant):
 
 
 class Comparing(Locating):
-    """Also reads the raw samples, for their checksums."""
+    """Also reads the raw samples, for their checksums, with the files that `read_file` adds to them."""
+
+    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
+        while isinstance(reader, (Transform, OnError)) and not isinstance(reader, ReadFile):
+            reader = reader.source
+        if not isinstance(reader, ReadFile):
+            return super().load(reader, tickets)
+        return _with_checksums(Job(**vars(self)).load(reader, tickets))
 
     def checked(self, reader: FileReader, tickets: Chunk) -> Chunk:
-        chunk = reader.load_rows(tickets, self)
-        return chunk.with_columns({"check": list(map(_checksum, chunk.samples()))})
+        return _with_checksums(reader.load_rows(tickets, self))
+
+
+def _with_checksums(chunk: Chunk) -> Chunk:
+    return chunk.with_columns({"check": list(map(_checksum, chunk.samples()))})
 
 
 def _checksum(value: Any) -> int:
