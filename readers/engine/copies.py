@@ -1,5 +1,6 @@
 """Keeps samples apart from the buffers of users' code, which may fill the same array, list or dict again."""
 
+import mmap
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -38,11 +39,18 @@ def private_results(work: Callable[[int], Any], inputs: Chunk) -> Callable[[int]
         for name, holders in zip(tuple(sample), _holders(sample), strict=True):
             value = sample[name]
             is_new = holders == _ONLY_THE_SAMPLE and type(value) is np.ndarray and value.base is None
-            if not (type(value) in _IMMUTABLE or is_new or _passes_through(value, inputs.columns.get(name), row)):
+            if not (is_new or _is_constant(value) or _passes_through(value, inputs.columns.get(name), row)):
                 sample[name] = detached(value)
         return sample
 
     return private
+
+
+def _is_constant(value: Any) -> bool:
+    """Also a view of a file that is mapped read-only: it may be huge, and a later step want only a part."""
+    while isinstance(value, np.ndarray) and value.base is not None:
+        value = value.base
+    return type(value) in _IMMUTABLE or (type(value) is mmap.mmap and memoryview(value).readonly)
 
 
 def _passes_through(value: Any, column: Any, row: int) -> bool:
