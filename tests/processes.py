@@ -1,4 +1,4 @@
-"""Helpers for tests that watch real processes. They read /proc."""
+"""Helpers for tests that watch real processes. `alive` and `children` read /proc."""
 
 import contextlib
 import os
@@ -11,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+needs_proc = pytest.mark.skipif(
+    sys.platform != "linux", reason="watches processes through /proc, and sends them signals"
+)
 
 
 def alive(pid):
@@ -46,4 +48,4 @@ def script(folder, source, *arguments, launcher=()):
             yield process
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()

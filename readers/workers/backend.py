@@ -9,6 +9,10 @@ from ..engine.job import Outcome, Task
 from ..errors import WorkerError, log
 
 
+class UnsendableError(WorkerError):
+    """The chain cannot be brought into the workers, and no task has begun."""
+
+
 class Backend(Protocol):
     """Runs tasks, and runs them again if their worker is lost."""
 

@@ -1,52 +1,29 @@
-"""Shared memory without a name: it cannot outlive its users, and /dev/shm's size does not limit it."""
+"""Results in shared memory."""
 
-import contextlib
-import ctypes
 import mmap
-import os
 import pickle
-import tempfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..engine.chunk import Array, address
+from ..host.system import SharedMemory
 
 _ALIGNMENT = 64
 _SMALLEST_SLOT = 16 << 20
 #: A slot above this size gives its memory back when a result fills less than a sixteenth of it.
 _LARGEST_KEPT_SLOT = 64 << 20
-_MFD_CLOEXEC = 1
 #: Smaller arrays cost less inside the pickle than beside it.
 _SMALLEST_SHARED = 512
 
 
-def anonymous_file(size: int = 0) -> int:
-    """A descriptor for `size` bytes, which take up memory only once they are written."""
-    descriptor = _memory_file()
-    if descriptor < 0:
-        descriptor, path = tempfile.mkstemp(prefix="feedline-")
-        os.unlink(path)
-    os.ftruncate(descriptor, size)
-    return descriptor
-
-
-def _memory_file() -> int:
-    """-1 where the system has none. Python lacks the call if it was built against an old glibc, as conda's may be."""
-    with contextlib.suppress(AttributeError, OSError):
-        if hasattr(os, "memfd_create"):
-            return os.memfd_create("feedline")
-        return int(ctypes.CDLL(None).memfd_create(b"feedline", _MFD_CLOEXEC))
-    return -1
-
-
-def mapped(descriptor: int, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
-    """Map a whole file, and close the descriptor."""
+def mapped(memory: SharedMemory, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
+    """Map it, and close the handle."""
     try:
-        return mmap.mmap(descriptor, 0, access=access)
+        return memory.map(access)
     finally:
-        os.close(descriptor)
+        memory.close()
 
 
 class Packed(NamedTuple):
@@ -71,26 +48,26 @@ class Slot:
     def __init__(self) -> None:
         self._memory: Array = np.empty(0, np.uint8)
         self._used = 0
-        self._new_descriptor: int | None = None
+        self._unsent: SharedMemory | None = None
 
     def clear(self) -> None:
         self._used = 0
 
-    def take_descriptor(self) -> int | None:
-        """The descriptor that the reader still has to be sent, if the slot is new or resized. The taker closes it."""
-        descriptor, self._new_descriptor = self._new_descriptor, None
-        return descriptor
+    def take_unsent(self) -> SharedMemory | None:
+        """The memory that the reader still has to be sent, if the slot is new or resized. The taker closes it."""
+        unsent, self._unsent = self._unsent, None
+        return unsent
 
     def _resize(self, needed: int) -> None:
-        descriptor = anonymous_file(max(2 * needed, _SMALLEST_SLOT))
+        shared = SharedMemory(max(2 * needed, _SMALLEST_SLOT))
         try:
-            self._memory = np.frombuffer(mmap.mmap(descriptor, 0), np.uint8)
+            self._memory = np.frombuffer(shared.map(), np.uint8)
         except OSError:  # The slot stays as it was, and as its reader knows it.
-            os.close(descriptor)
+            shared.close()
             raise
-        if self._new_descriptor is not None:
-            os.close(self._new_descriptor)
-        self._new_descriptor, self._used = descriptor, 0
+        if self._unsent is not None:
+            self._unsent.close()
+        self._unsent, self._used = shared, 0
 
     def _reserve(self, size: int) -> int:
         start, self._used = self._used, self._used + _aligned(size)

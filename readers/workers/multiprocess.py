@@ -11,10 +11,11 @@ from typing import Any, Literal
 from ..base import Collector, ReaderBase
 from ..engine.chunk import Chunk
 from ..engine.job import Outcome
-from ..engine.run import Run, Runnable
+from ..engine.run import Run, Runnable, in_this_process
 from ..errors import log, require, require_choice, require_count
 from ..host.cores import fair_share_of_cores
-from .backend import Backend
+from ..host.system import CAN_FORK, can_start_workers
+from .backend import Backend, UnsendableError
 from .channel import FEWER_DESCRIPTORS
 from .task_queue import RunningWorkers
 
@@ -52,8 +53,10 @@ class Multiprocess(Collector):
         require(address is None or backend == "ray", "address names a Ray cluster. Set backend: ray as well.")
         for name, seconds in (("warn_after", warn_after), ("timeout", timeout)):
             require(seconds is None or seconds > 0, f"{name} must be above 0 seconds, or null for never.")
-        if self.num_workers and backend == "local" and os.name != "posix":
-            log.warning("Worker processes need Linux or macOS. Reading in this process instead.")
+        if self.num_workers and backend == "local" and not can_start_workers():
+            log.warning(
+                "This program has no Python interpreter to start workers with. Reading in this process instead."
+            )
             self.num_workers = 0
         self.prefetch, self.warn_after, self.timeout = prefetch, warn_after, timeout
         self.backend, self.address = backend, address
@@ -77,11 +80,22 @@ class Multiprocess(Collector):
             return RayPool(self.source, self.num_workers, self.address, self.warn_after, self.timeout)
         from .pool import Pool
 
-        return Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
+        pool = Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
+        if not CAN_FORK:  # Where fork is no way out, a chain that cannot be sent runs in this process.
+            pool.require_chain()
+        return pool
 
     def _execute(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
         try:
-            yield from self._outcomes(run, reader, start, rows)
+            yield from (self._outcomes if self.num_workers else in_this_process)(run, reader, start, rows)
+        except UnsendableError as error:
+            log.warning(
+                "%s Reading in this process instead. To have workers, open files and connections when they are first "
+                "read and not in __init__, and move what cannot be pickled from the script to a module.",
+                error,
+            )
+            self.num_workers = 0
+            yield from in_this_process(run, reader, start, rows)
         except OSError as error:
             if error.errno in (errno.EMFILE, errno.ENFILE) and FEWER_DESCRIPTORS not in str(error):
                 error.strerror = f"{error.strerror}. {FEWER_DESCRIPTORS}"

@@ -1,9 +1,7 @@
 """Local worker processes: hands out tasks, notices deaths and stalls, and repeats what was lost."""
 
-import importlib
 import itertools
 import os
-import select
 import weakref
 from typing import Any
 
@@ -14,7 +12,8 @@ from ..engine.origins import NO_ORIGIN, describe_origin
 from ..engine.progress import NO_STEP
 from ..errors import WorkerError, log
 from ..host.imports import plugin_sources
-from .backend import dump_chain, wait_until
+from ..host.system import CAN_FORK, SharedMemory, Watch
+from .backend import UnsendableError, dump_chain, wait_until
 from .memory import Slot
 from .process import PendingTask, WorkerProcess
 
@@ -32,38 +31,54 @@ class Pool:
     def __init__(
         self, reader: ReaderBase, num_workers: int, start_method: str, warn_after: float | None, timeout: float | None
     ) -> None:
-        import multiprocess
-
-        self._context = multiprocess.get_context(start_method)
-        if start_method != "fork":  # Starting it unblocks Ctrl-C, which the first worker has to inherit blocked.
-            importlib.import_module("multiprocess.resource_tracker").ensure_running()
+        self._start_method = start_method
         self._reader, self._readers = reader, reader.by_uid()
         self._warn_after, self._timeout = warn_after, timeout
         self._serials = itertools.count(1)
         self._lent: list[weakref.ref[Array]] = []
         self._workers: list[WorkerProcess] = []
-        self._files: list[int] = []
-        self._packed_chain = None if start_method == "fork" else self._pack(reader)
+        self._memories: list[SharedMemory] = []
+        self._deaths = 0
+        self._packed_chain = None if start_method == "fork" and CAN_FORK else self._pack(reader)
         # Also runs when the pool is collected, and at exit.
-        self._finalizer = weakref.finalize(self, _release, os.getpid(), self._workers, self._files)
+        self._finalizer = weakref.finalize(self, _release, os.getpid(), self._workers, self._memories)
         for _ in range(num_workers):
-            self._workers.append(WorkerProcess(self._context, reader, self._packed_chain))
+            self._workers.append(WorkerProcess(self._start_method, reader, self._packed_chain))
         self._watch()
 
-    def _pack(self, reader: ReaderBase) -> tuple[Any, int]:
+    def _pack(self, reader: ReaderBase) -> tuple[Any, SharedMemory]:
         slot = Slot()
-        packed = slot.pack(reader, dump_chain)
-        descriptor = slot.take_descriptor()
-        assert descriptor is not None
-        self._files.append(descriptor)
-        return (dict(plugin_sources), packed), descriptor
+        packed = slot.pack(reader, dump_chain if CAN_FORK else _dump_with_script)
+        memory = slot.take_unsent()
+        assert memory is not None
+        self._memories.append(memory)
+        return (dict(plugin_sources), packed), memory
 
     def _watch(self) -> None:
-        self._poll = select.poll()
-        self._by_socket = {worker.channel.socket.fileno(): worker for worker in self._workers}
-        self._by_sentinel = {worker.process.sentinel: worker for worker in self._workers}
-        for descriptor in (*self._by_socket, *self._by_sentinel):
-            self._poll.register(descriptor, select.POLLIN)
+        self._watched = Watch([worker.child for worker in self._workers])
+
+    def require_chain(self) -> None:
+        """Wait until a worker has loaded the chain. UnsendableError: none can."""
+
+        def listen() -> None:
+            try:
+                self._listen(100)
+            except Exception as error:
+                raise UnsendableError(f"Workers cannot load the reader ({type(error).__name__}: {error}).") from error
+            if self._deaths >= _UNEXPLAINED_DEATHS:
+                raise UnsendableError(f"Workers died {self._deaths} times before one had loaded the reader.")
+
+        try:
+            wait_until(
+                lambda: any(worker.has_chain for worker in self._workers),
+                listen,
+                lambda: "The workers are still starting.",
+                self._warn_after,
+                self._timeout,
+            )
+        except BaseException:
+            self.close()
+            raise
 
     def _require_open(self) -> None:
         if not self._workers:
@@ -122,27 +137,26 @@ class Pool:
 
     def _listen(self, milliseconds: int) -> None:
         self._require_open()
-        events = [descriptor for descriptor, _ in self._poll.poll(milliseconds)]
-        answering = [self._by_socket[descriptor] for descriptor in events if descriptor in self._by_socket]
-        # A dead worker's last answers are taken first.
-        dead = [w for d in events if (w := self._by_sentinel.get(d)) is not None and w not in answering]
-        for worker in answering:
+        answering, ended = self._watched.wait(milliseconds)  # A dead worker's last answers are taken first.
+        dead = [self._workers[number] for number in ended]
+        for number in answering:
             try:
-                worker.collect()
+                self._workers[number].collect()
             except EOFError:
-                dead.append(worker)
+                dead.append(self._workers[number])
         for worker in dead:
             self._replace(worker)
 
     def _replace(self, worker: WorkerProcess) -> None:
-        worker.process.join(0.5)  # Its socket closes just before its exit code is known.
+        self._deaths += 1
+        worker.child.wait(0.5)  # Its link closes just before its exit code is known.
         activity, place = self._activity(worker), self._workers.index(worker)
         del self._workers[place]
-        ending = worker.stop()
+        ending = worker.child.stop()
         if worker.pending_tasks:
             self._blame(worker, f"{ending}; {activity}")
         log.warning("Worker %d died (%s; %s). A new one repeats its work.", worker.pid, ending, activity)
-        self._workers.insert(place, successor := WorkerProcess(self._context, self._reader, self._packed_chain))
+        self._workers.insert(place, successor := WorkerProcess(self._start_method, self._reader, self._packed_chain))
         self._watch()
         for pending in worker.pending_tasks:
             if not pending.cancelled:
@@ -160,7 +174,7 @@ class Pool:
         elif len(pending.deaths) >= _UNEXPLAINED_DEATHS:
             advice = (
                 "Is the machine out of memory? Try fewer workers or a smaller batch."
-                if begun or self._packed_chain is None
+                if begun or self._packed_chain is None or not CAN_FORK
                 else "With spawn or forkserver, the script must start its work under `if __name__ == '__main__':`."
             )
             raise WorkerError(f"Workers died {len(pending.deaths)} times on one task (last: {ending}). {advice}")
@@ -169,12 +183,21 @@ class Pool:
         self._finalizer()
 
 
-def _release(owner: int, workers: list[WorkerProcess], files: list[int]) -> None:
+def _dump_with_script(chain: Any, **options: Any) -> bytes:
+    from .script import dumps  # It imports dill.
+
+    try:
+        return dumps(chain, **options)
+    except Exception as error:
+        raise UnsendableError(f"The reader cannot be sent to workers ({type(error).__name__}: {error}).") from error
+
+
+def _release(owner: int, workers: list[WorkerProcess], memories: list[SharedMemory]) -> None:
     if os.getpid() != owner:  # A forked copy of the pool owns no workers.
         return
     for worker in workers:
-        worker.process.kill()
+        worker.child.kill()
     while workers:
-        workers.pop().stop()
-    while files:
-        os.close(files.pop())
+        workers.pop().child.stop()
+    while memories:
+        memories.pop().close()

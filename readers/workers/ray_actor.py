@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import platform
 import site
 import sys
 import sysconfig
@@ -100,7 +101,7 @@ class Actor:
 def _failure(error: Exception, doing: str) -> Failure:
     if not isinstance(error, ReaderError):
         cause, error = error, WorkerError(
-            f"A Ray actor on {os.uname().nodename} cannot {doing} ({type(error).__name__}: {error}). Install the "
+            f"A Ray actor on {platform.node()} cannot {doing} ({type(error).__name__}: {error}). Install the "
             "same packages on every node, and define the classes of values in samples in a module, not the script."
         )  # fmt: skip
         error.__cause__ = cause

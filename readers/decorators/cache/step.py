@@ -55,7 +55,6 @@ class Cache(DecoratedReader):
         max_gb: float = 4.0,
         check_data: bool = True,
     ) -> None:
-        require(os.name == "posix", "cache needs Linux or macOS.")
         require(0 < max_gb < math.inf, f"max_gb must be a number above 0, not {max_gb!r}.")
         require(path is None or "://" not in os.fspath(path), "cache's path must be a local folder, not a URL.")
         for step in source.walk():

@@ -20,7 +20,6 @@ import mmap
 import os
 import secrets
 import struct
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -32,7 +31,7 @@ import numpy as np
 from ...engine.chunk import Array, Sample
 from ...engine.randomness import Indices
 from ...errors import ConfigError, DataError
-from ...workers.memory import anonymous_file
+from ...host.system import locked, open_descriptor, read_at, scratch_file, write_at
 from .entry import Codec, padding
 
 VERSION = 1
@@ -63,18 +62,13 @@ class Store:
     # Opening, here and in workers that are not forked
 
     def _create_in_memory(self) -> None:
-        if os.path.isdir("/proc/self/fd"):
-            descriptor = anonymous_file()
-            self.path = f"/proc/{os.getpid()}/fd/{descriptor}"
-        else:  # Other processes can only open it by a name.
-            descriptor, self.path = tempfile.mkstemp(prefix="feedline-cache-")
-            weakref.finalize(self, _remove, self.path, os.getpid())
+        descriptor, self.path = scratch_file(self)
         self._adopt(descriptor)
 
     def _open_on_disk(self) -> None:
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            self._adopt(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666))
+            self._adopt(open_descriptor(self.path, writable=True))
         except OSError as error:
             raise ConfigError(f"cache cannot write {self.path} ({error.strerror}). Choose another path.") from None
 
@@ -83,7 +77,7 @@ class Store:
         weakref.finalize(self, os.close, descriptor)
         with self._locked(), _unless_full():
             self._begin()
-        if not self._header.startswith(os.pread(descriptor, _HEADER_BYTES, 0)):
+        if not self._header.startswith(read_at(descriptor, _HEADER_BYTES, 0)):
             raise DataError(f"{self.path} is no cache of this reader, or it is damaged. Delete it.")
         status = os.fstat(descriptor)
         self._file_id = status.st_dev, status.st_ino
@@ -93,14 +87,14 @@ class Store:
         """Give a new or emptied file its header and table. Returns the file's size."""
         size = os.fstat(self._descriptor).st_size
         if size < self._first_entry:
-            os.pwrite(self._descriptor, self._header, 0)
+            write_at(self._descriptor, [self._header], 0)
             os.ftruncate(self._descriptor, self._first_entry)
         return max(size, self._first_entry)
 
     def touch(self) -> None:
         """The file's time tells `feedline cache` its last use."""
         with contextlib.suppress(OSError):
-            os.utime(self._descriptor)
+            os.utime(self.path)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_memory"}
@@ -118,22 +112,16 @@ class Store:
         with contextlib.suppress(OSError):
             status = os.stat(self.path)
             if (status.st_dev, status.st_ino) == self._file_id:
-                descriptor = os.open(self.path, os.O_RDWR)
-                if os.pread(descriptor, _HEADER_BYTES, 0) == self._header:
+                descriptor = open_descriptor(self.path, writable=True)
+                if read_at(descriptor, _HEADER_BYTES, 0) == self._header:
                     return descriptor
                 os.close(descriptor)
         return None
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        import fcntl
-
-        with _thread_locks.setdefault(os.getpid(), threading.Lock()):
-            try:
-                fcntl.lockf(self._descriptor, fcntl.LOCK_EX)
-                yield
-            finally:
-                fcntl.lockf(self._descriptor, fcntl.LOCK_UN)
+        with _thread_locks.setdefault(os.getpid(), threading.Lock()), locked(self._descriptor):
+            yield
 
     # Reading and writing
 
@@ -145,7 +133,7 @@ class Store:
 
     def _is_ours(self) -> bool:
         """Another file may have been copied over this one."""
-        return not self.durable or os.pread(self._descriptor, _HEADER_BYTES, 0) == self._header
+        return not self.durable or read_at(self._descriptor, _HEADER_BYTES, 0) == self._header
 
     def _read(self, slot: int, check: int) -> Sample | None:
         if slot < 0 or (pointer := self._bytes(_HEADER_BYTES + 8 * slot, 8)) is None:
@@ -170,7 +158,7 @@ class Store:
         if self.durable:
             if size > _READ_UNCHECKED and start + size > os.fstat(self._descriptor).st_size:
                 return None
-            found = memoryview(os.pread(self._descriptor, size, start))
+            found = memoryview(read_at(self._descriptor, size, start))
         else:
             if start + size > len(self._memory):  # An earlier mapping lives as long as there are views of it.
                 self._memory = np.frombuffer(mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
@@ -193,10 +181,11 @@ class Store:
             if start + size - self._first_entry > self.limit or not self._is_ours():
                 return False
             with _unless_full():
-                if os.pwritev(self._descriptor, [head, *parts], start) == size:
-                    os.pwrite(self._descriptor, _POINTER.pack(start), _HEADER_BYTES + 8 * slot)
+                if write_at(self._descriptor, [head, *parts], start) == size:
+                    write_at(self._descriptor, [_POINTER.pack(start)], _HEADER_BYTES + 8 * slot)
                     return True
-            os.ftruncate(self._descriptor, end)  # What failed must not count against the limit.
+            with contextlib.suppress(PermissionError):  # Windows cannot cut what another process has mapped.
+                os.ftruncate(self._descriptor, end)  # What failed must not count against the limit.
         return False
 
 
@@ -207,9 +196,3 @@ def _unless_full() -> Iterator[None]:
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
-
-
-def _remove(path: str, owner: int) -> None:
-    if os.getpid() == owner:
-        with contextlib.suppress(OSError):
-            os.unlink(path)

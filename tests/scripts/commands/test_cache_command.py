@@ -7,8 +7,6 @@ from feedline import readers as r
 from feedline.readers.storage.block_cache import BlockCache
 from feedline.scripts.cli import main
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="cache needs Linux or macOS")
-
 
 @pytest.fixture
 def listed(tmp_path, monkeypatch, capsys):

@@ -16,8 +16,6 @@ from feedline.registry import reader_main
 from processes import script
 from support import ROOT, config_of, digests, encoded, needs, numbers, picture, read, values, write_label_list
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="cache needs Linux or macOS")
-
 
 def square(sample, factor=1):
     with open(os.environ["CALLS"], "a") as file:

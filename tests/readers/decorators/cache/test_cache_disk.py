@@ -10,8 +10,6 @@ import pytest
 from feedline import readers as r
 from support import values
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="cache needs Linux or macOS")
-
 
 def cached(folder, first=0, **options):
     rows = r.Memory({"x": np.arange(first, first + 20).repeat(500).reshape(20, 500)})
