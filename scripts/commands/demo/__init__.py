@@ -2,11 +2,11 @@
 
 import argparse
 import json
-import shlex
 from importlib import resources
 from pathlib import Path
 
 from ....readers.errors import require, require_count
+from ....readers.host.system import shell_quoted
 from ....registry import load_config
 from ....registry.config.keys import SECTIONS
 from ..run import read_epoch
@@ -40,4 +40,4 @@ def run(options: argparse.Namespace) -> None:
         config.write_text(template.replace("data: feedline-demo", f"data: {data}"), encoding="utf-8")
     for mode in SECTIONS:
         read_epoch(load_config(config), mode)
-    print(f"Next: edit {config}, and run `feedline run -c {shlex.quote(str(config))}`.")
+    print(f"Next: edit {config}, and run `feedline run -c {shell_quoted(str(config))}`.")
