@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..errors import DataError, warn_once
+from ..host.system import read_at
 from .locations import WorkingFolder
 from .offsets import Versioned, cached_offsets
 
@@ -61,7 +62,7 @@ class Original:
     ) -> Iterator[tuple[int, int, int]]:
         with open(self.path if descriptor is None else os.dup(descriptor), "rb", buffering=0) as file:
             for start, length in spans:
-                yield start, length, zlib.crc32(os.pread(file.fileno(), length, start))
+                yield start, length, zlib.crc32(read_at(file.fileno(), length, start))
 
     def check(self, descriptor: int | None = None) -> os.stat_result:
         """Call it after a read: a writer changes the file's times before its bytes."""

@@ -11,7 +11,7 @@ from .urls import shown
 
 
 def local_matches(pattern: str) -> list[str]:
-    """The path itself if it exists, or else its matches, sorted.
+    """The path itself if it exists, or else its matches, sorted alike on all systems.
 
     Brackets count as themselves in a folder that exists by that name, and wherever nothing else matches.
     """
@@ -22,7 +22,7 @@ def local_matches(pattern: str) -> list[str]:
         folder = os.path.dirname(folder)
     in_folder = glob.escape(folder) + pattern[len(folder) :] if pattern.startswith(folder) else pattern
     for reading in dict.fromkeys([in_folder, pattern, with_plain_brackets(pattern)]):
-        if matches := sorted(glob.glob(reading, recursive=True)):
+        if matches := sorted(glob.glob(reading, recursive=True), key=lambda path: path.replace(os.sep, "/")):
             _warn_of_unlisted(reading)
             return matches
     return []

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..engine.randomness import Indices
 from ..errors import require
+from ..host.system import open_descriptor, read_at
 from ..kernels.files import slices
 from . import remote
 from .changes import Original, changed
@@ -76,7 +77,7 @@ class RangeFile:
 
     def _read(self, handle: "_Handle | None", start: int, length: int) -> bytes:
         if handle:
-            data = os.pread(handle.descriptor, length, start)
+            data = read_at(handle.descriptor, length, start)
         else:
             data = remote.read_range(self.path, start, length, self.version)
         if len(data) == length:
@@ -192,7 +193,7 @@ class _Handle:
     """It has no file position, so a fork may share it. It closes when its last user lets go."""
 
     def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
+        self.descriptor = open_descriptor(path)
         weakref.finalize(self, os.close, self.descriptor)
 
     @cached_property
