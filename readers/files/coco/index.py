@@ -77,19 +77,20 @@ class Index:
         ids, names, sizes, image = [], [], [], images
         try:
             for image in images:
-                ids.append(image["id"])
+                ids.append(key_of(image["id"]))
                 # LVIS has no file names, only addresses that end in the split's folder and the name.
                 names.append((image.get("file_name") or "/".join(image["coco_url"].split("/")[-2:])).encode())
                 sizes.append([max(int(image.get(side) or 0), 0) for side in ("height", "width")])
-            numbers = {key_of(key): number for number, key in enumerate(ids)}
+            numbers = {key: number for number, key in enumerate(ids)}
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
             raise DataError(
-                f"{self.name}: each of `images` needs an id and a file_name, unlike {image!r:.200}."
+                f"{self.name}: each of `images` needs an id and a file_name, and its height and width must be "
+                f"numbers, unlike {image!r:.200}."
             ) from None
         if not ids:
             raise DataError(f"{self.name}: `images` is empty.")
         if len(numbers) < len(ids):
-            repeated = [key for key, count in Counter(map(key_of, ids)).items() if count > 1]
+            repeated = [key for key, count in Counter(ids).items() if count > 1]
             raise DataError(
                 f"{self.name}: images share an id, so their boxes cannot be told apart: {_some(repeated)}. "
                 "If files were merged, give each image an id of its own."
@@ -137,7 +138,11 @@ def clipped(boxes: Array, sizes: Array) -> tuple[Array, Array, Array]:
     inside = np.minimum(np.maximum(boxes, 0), limits)
     empty = ~((inside[:, 2:] > inside[:, :2]) & np.isfinite(inside[:, 2:])).all(axis=1)
     with np.errstate(invalid="ignore"):
-        return inside, (np.abs(inside - boxes) > 0.1).any(axis=1) & ~empty, empty  # Less is the file's rounding.
+        return (
+            inside,
+            (np.abs(inside - boxes) > 0.1).any(axis=1) & ~empty,
+            np.asarray(empty),
+        )  # Less is the file's rounding.
 
 
 def key_of(identifier: Any) -> int | str:

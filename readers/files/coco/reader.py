@@ -61,7 +61,7 @@ class Coco(FileReader):
         categories = self._categories(classes, encoding)
         #: For each label, its category's id and name.
         self.category_ids = [category["id"] for category in categories.values()]
-        self.classes = [str(category.get("name", key)) for key, category in categories.items()]
+        self.classes = [str(category.get("name") or key) for key, category in categories.items()]
         numbers = {key: number for number, key in enumerate(categories)}
         lacking = [index.categories[key] for key in index.kind_ids if key not in numbers]
         require(not lacking, f"{self.file.name} has objects of categories that `classes` lacks: {lacking!r:.300}.")
@@ -102,7 +102,7 @@ class Coco(FileReader):
 
     def _with_boxes(self) -> Array:
         index = self.index
-        owners = np.repeat(np.arange(len(index.ids), dtype=np.int32), np.diff(index.bounds.astype(np.int64)))
+        owners = np.repeat(np.arange(len(index.ids), dtype=np.int32), np.diff(index.bounds).astype(np.intp))
         images = np.unique(owners[~clipped(index.boxes, index.sizes[owners])[2]])
         require(len(images), f"{self.file.name}: no image has a box, so drop_empty leaves none.")
         if dropped := len(index.ids) - len(images):

@@ -48,7 +48,9 @@ def _run_lengths(outline: Any, height: int, width: int) -> Any:
             raise ValueError(f"its runs cover {sum(counts)} of {height * width} pixels")
         return tools.frPyObjects({"size": [height, width], "counts": counts}, height, width)
     nested = outline and isinstance(outline[0], list)
-    polygons = [np.array(polygon, np.float64).reshape(-1, 2) for polygon in (outline if nested else [outline or []])]
+    polygons: list[Array] = [
+        np.array(polygon, np.float64).reshape(-1, 2) for polygon in (outline if nested else [outline or []])
+    ]
     # The library would take two points for a box, and it needs memory for each pixel along an edge.
     polygons = [polygon.ravel() for polygon in polygons if len(polygon) > 2]
     if not all(np.abs(polygon).max() < 10 * max(height, width) for polygon in polygons):

@@ -70,7 +70,7 @@ class Albumentations(ImageTransform):
         self.masks, self.boxes, self.points = (
             [name for name, mark in marks.items() if mark.role in roles] for roles in (MASKS, ("boxes",), ("points",))
         )
-        self.checksum = None
+        self.checksum: str | None = None
         if transforms is not None:
             fills = {fill_of(name, source.spec[name].dtype, marks[name], None).item() for name in self.masks}
             made = library.Compose(_built(transforms, fills.pop() if len(fills) == 1 else None))
@@ -209,13 +209,15 @@ def _is_planes(name: str, mask: Any, mark: Any, size: tuple[int, int]) -> bool:
 def _numbered(groups: list[Array]) -> Array:
     """The rows of all groups, each followed by its number, which the library carries along."""
     rows = np.concatenate(groups)
-    return np.c_[rows, np.arange(len(rows))].astype(np.float32)
+    return np.asarray(np.c_[rows, np.arange(len(rows))], np.float32)
 
 
 def _built(entries: Sequence[Any], mask_fill: float | None) -> list[Any]:
     library = _library()
     bases = library.BaseCompose, library.BasicTransform
-    known = {name: made for name, made in vars(library).items() if isinstance(made, type) and issubclass(made, bases)}
+    known: dict[str, Any] = {
+        name: made for name, made in vars(library).items() if isinstance(made, type) and issubclass(made, bases)
+    }
     steps = []
     for entry in entries:
         if isinstance(entry, bases):

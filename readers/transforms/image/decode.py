@@ -157,7 +157,7 @@ def file_bytes(value: Any, field: str) -> bytes | None:
 def thinned(mask: Array, shrink: int) -> Array:
     """A mask for a JPEG that was decoded at a reduced scale: the middle pixel of each block."""
     rows, columns = (np.minimum(np.arange(0, side, shrink) + shrink // 2, side - 1) for side in mask.shape[:2])
-    return mask.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(mask.take(rows, axis=0).take(columns, axis=1))
 
 
 def upright(image: Array, orientation: int) -> Array:

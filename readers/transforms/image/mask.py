@@ -125,7 +125,7 @@ class DecodeMask(Transform):
                 f"the {header.format} mask cannot be read ({error}). Replace it.", "damaged image"
             ) from None
         # Pillow stretches greys of fewer than 8 bits, and those of a PNM, to the range of their type.
-        white = header.white or (1 << header.bits) - 1 if header.white or header.bits else None
+        white = (1 << header.bits) - 1 if header.bits else header.white
         if white and white not in (255, 65535) and self.table is None and picture.mode not in ("P", "1"):
             pixels = np.rint(pixels * (white / (255 if pixels.itemsize == 1 else 65535))).astype(pixels.dtype)
         ids = self._ids(pixels)

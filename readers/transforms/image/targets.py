@@ -69,7 +69,7 @@ def _coordinates(sample: Sample, name: str, widths: Sequence[int], form: str) ->
     try:
         values = np.asarray(sample[name], np.float32)
     except (TypeError, ValueError):
-        values = np.empty(())
+        values = np.empty((), np.float32)
     if not values.size and values.shape[-1] not in widths:
         return values.reshape(0, widths[0])
     if values.ndim < 1 or values.shape[-1] not in widths or not np.isfinite(values).all():
@@ -95,9 +95,8 @@ def boxes_in(sample: Sample, name: str, size: Size) -> Array:
 
 def _moved(points: Array, matrix: Array) -> Array:
     """Several matrices add their axis before that of x and y."""
-    return (
-        np.einsum("...j,cij->...ci" if matrix.ndim == 3 else "...j,ij->...i", points, matrix[..., :2]) + matrix[..., 2]
-    )  # type: ignore[no-any-return]
+    axes = "...j,cij->...ci" if matrix.ndim == 3 else "...j,ij->...i"
+    return np.asarray(np.einsum(axes, points, matrix[..., :2]) + matrix[..., 2])
 
 
 def _moved_boxes(boxes: Array, matrix: Array, size: Size) -> Array:

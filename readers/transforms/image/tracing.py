@@ -135,7 +135,7 @@ def _as_many_as_boxes(marks: Marks, samples: list[Sample], candidates: set[str],
 
 
 def _length(value: Any) -> int | None:
-    return len(value) if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) else None
+    return len(value) if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0 else None
 
 
 def _with_per_object(marks: Marks, names: Names) -> Marks:

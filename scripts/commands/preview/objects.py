@@ -65,7 +65,7 @@ class Objects:
     def drawings(self, shown_scale: float) -> Iterator[tuple[str, str]]:
         """For each field of boxes or points: its name, and SVG elements. Text and dots keep their size on the page."""
         for name, mark in self.marks.items():
-            rows = self._rows(name) if mark.role in ("boxes", "points") else np.empty(0)
+            rows: Array = self._rows(name) if mark.role in ("boxes", "points") else np.empty(0)
             if mark.role == "boxes" and rows.shape[1:] == (4,):
                 yield name, "".join(self._box(row, box, 12 / shown_scale) for row, box in enumerate(rows.tolist()))
             elif mark.role == "points" and rows.size:

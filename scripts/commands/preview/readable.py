@@ -70,7 +70,7 @@ class Readable:
             except DataError:  # A later step changed the ids. They are shown as numbers.
                 return None
         if isinstance(value, (int, np.integer)) and 0 <= value < len(classes):
-            return f"{classes[value]} ({value})"
+            return f"{classes[int(value)]} ({value})"
         if len(classes) and name not in self.marks and describe(value).numeric and len(describe(value).shape) == 1:
             numbers = np.asarray(value)
             return _several_classes(numbers[: sample.get(f"{name}_length")], classes)

@@ -88,6 +88,7 @@ def test_the_way_it_was_saved_makes_no_difference(coco, encoding, line_end, asci
 
 def test_ids_may_be_text_and_tools_may_mix_the_two(coco):
     assert lists(coco(changed("annotations", 1, image_id="10", category_id=0.0)), "labels")[1] == [0]
+    assert lists(coco(changed("images", 1, id=10.0)), "image_id") == [30, 10, 20]
     made = changed("annotations", 1, image_id="é")
     made["images"][1]["id"] = "é"
     assert [(s["image_id"], len(s["boxes"])) for s in read(coco(made, "decode_image"))] == [
