@@ -144,6 +144,13 @@ class Writer:
         try:
             for source, target in moves:
                 os.replace(source, target)
+        except PermissionError as error:
+            if not old:
+                raise
+            raise ReaderError(
+                f"{self._final(old[0])} cannot be replaced ({error.strerror}), and stays as it was. Close the readers "
+                "and programs that have it open, check its rights, or choose another destination."
+            ) from error
         finally:
             if os.path.lexists(self._staged(self._names[-1])):
                 for source, target in reversed(moves):
