@@ -15,6 +15,7 @@ from .yaml_file import Key, parse
 
 #: A variable's default may hold references.
 _REFERENCE = re.compile(r"\$(\$?)\{(env:(?:[^{}]|\{[^{}]*\})*|[^{}]*)\}")
+_QUOTED = re.compile(r"""^(['"])(.*)\1$""")
 
 
 def resolved(config: Config, limits: Limits, referenced: set[Key] | None = None) -> Config:
@@ -126,17 +127,20 @@ class _Resolver:
         if text is None and not has_default:
             if not self.strict and key[0] != "Global":
                 return match[0]
+            plain = name.partition(":")[0]  # A shell's default is NAME:-VALUE.
             raise self.config.error(
-                key, f"the environment variable {name} is not set. Set it, or write a default: ${{env:{name},VALUE}}."
+                key, f"the environment variable {name} is not set. Set it, or write a default: ${{env:{plain},VALUE}}."
             )
         if text is None and "${" in default:
             return self.expand(default, key, trail)
-        text = default if text is None else text
         if not whole:
-            return text
+            return _QUOTED.sub(r"\2", default) if text is None else text
+        text = default if text is None else text
         self._spend(key, None, len(text))  # Parsing is slow for its size.
         with self.config.at(key):
-            return parse(text, f"the value of {name}", self.budget)[0]
+            value = parse(text, f"the value of {name}", self.budget)[0]
+        # To YAML, the end of the path "/data/run #2" is a comment.
+        return text.strip() if isinstance(value, str) and text.strip().startswith(f"{value} ") else value
 
     def _find(self, dotted: str) -> tuple[Any, Key]:
         value: Any = self.config

@@ -232,3 +232,18 @@ def test_the_config_command_prints_what_reads_back_the_same(write, capsys):
     config = load_config(name, ["Global.size=3"])
     assert yaml.safe_load(printed) == load_config(write(printed, "printed.yml")) == pickle.loads(pickle.dumps(config))
     assert "batch_size: 3" in printed and "日本" in printed
+
+
+@pytest.mark.parametrize(("text", "value"), [("/data/run #2", "/data/run #2"), ("'12'", "12"), ("''", "")])
+def test_a_variables_text_is_not_cut_at_a_hash(write, monkeypatch, text, value):
+    monkeypatch.setenv("PLACE", text)
+    assert load_config(write("A: ${env:PLACE}"))["A"] == value
+
+
+def test_habits_from_other_tools(write, monkeypatch):
+    monkeypatch.delenv("PLACE", raising=False)
+    assert load_config(write("A: ${env:PLACE,'data'}/train.txt"))["A"] == "data/train.txt"
+    with pytest.raises(ConfigError, match=r"\{env:PLACE,VALUE\}"):
+        load_config(write("Global:\n  data: ${env:PLACE:-data}"))
+    with pytest.raises(ConfigError, match="quote references"):
+        load_config(write("Global: {data: ${env:PLACE}}"))
