@@ -53,7 +53,9 @@ class Pack(PooledDecorator):
         self.pad_value = pad_value
 
     def _packed(self, present: Any) -> list[str]:
-        return self.fields or ["input_ids", *(["labels"] if "labels" in present else [])]
+        # Labels that are asked for keep the source's, or a prompt that those ignore would be learned.
+        with_labels = "labels" in present and "labels" not in self.fields and (self.labels or not self.fields)
+        return [*(self.fields or ["input_ids"]), *["labels"] * with_labels]
 
     def _fill(self, name: str) -> float:
         if isinstance(self.pad_value, Mapping):
@@ -92,7 +94,7 @@ class Pack(PooledDecorator):
         run.tally.notes.update({note: int(count) for note, count in counts.items() if count})
 
     def regroup(self, samples: list[Sample], rng: np.random.Generator) -> Iterator[Sample]:
-        columns = {name: [np.asarray(sample[name]) for sample in samples] for name in self._packed(samples[0])}
+        columns = {name: [_signed(sample[name]) for sample in samples] for name in self._packed(samples[0])}
         sizes = [len(values) for values in next(iter(columns.values()))]
         if self.whole:
             rows = _best_fit(sizes, self.length)
@@ -124,6 +126,12 @@ class Pack(PooledDecorator):
         padded: Array = np.full(self.length, fill, _DTYPES[values.dtype.kind])
         padded[: len(values)] = values
         return padded
+
+
+def _signed(value: Any) -> Array:
+    """NumPy would join uint64 and int64 as floats."""
+    array = np.asarray(value)
+    return array.astype(np.int64) if array.dtype == np.uint64 else array
 
 
 def _size(value: Any) -> int:

@@ -154,3 +154,14 @@ def test_regroup_must_make_rows(made):
     step = type("Wrong", (PooledDecorator,), {"regroup": lambda self, samples, rng: made})
     with pytest.raises(ConfigError, match=r"Wrong.* must"):
         read(numbers(3, step))
+
+
+def test_named_fields_keep_the_sources_labels():
+    data = [{"ids": [1, 2, 3], "labels": [-100, -100, 3]}]
+    rows = read(config_of("memory", {"pack": {"length": 4, "fields": ["ids"], "labels": True}}, data=data))
+    assert values(rows, "labels") == [[-100, -100, 3, -100]]
+
+
+def test_unsigned_ids_beside_signed_ones_stay_whole():
+    [row] = read(packed([np.uint64([2**24 + 1]), np.int64([2**24 + 3, 0])], length=3))
+    assert row["input_ids"].dtype == np.int64 and row["input_ids"].tolist() == [2**24 + 1, 2**24 + 3, 0]
