@@ -154,6 +154,15 @@ def test_a_failure_names_its_sample(steps, message):
     assert kind is DataError and message in said
 
 
+@pytest.mark.parametrize("at", [1, 4])
+def test_a_cache_before_or_after_the_fused_steps(at, rendered):
+    data = [{"image": encoded(picture(30 + seed, 50, seed), ".jpg")} for seed in range(6)]
+    steps = ["decode_image", {"resize": 20}, {"center_crop": 16}, "normalize", {"repeat": 2}, {"batch": 4}]
+    steps.insert(at, "cache")
+    assert len(same_on_every_path(config_of("memory", *steps, data=data))[0]) == 3
+    assert (np.ndarray if at == 1 else bytes) in rendered
+
+
 def test_polygons_still_follow(rendered):
     data = [{"image": encoded(picture(), ".jpg"), "polygons": [np.float32([[1, 2], [30, 4], [9, 15]])]}] * 3
     assert len(same_on_every_path(config_of("memory", *PHOTO, data=data))[0]) == 3

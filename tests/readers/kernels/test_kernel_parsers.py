@@ -13,8 +13,10 @@ import pytest
 
 import fuzzing
 from feedline.readers import DataError, TFRecordWriter
+from feedline.readers.files.tfrecord import reader
 from feedline.readers.files.tfrecord.example import serialize_example
 from feedline.readers.kernels import jpeg
+from feedline.readers.kernels.records import parse_records
 from kernel_paths import COMPILED, kernels_set, needs_kernels
 from support import config_of, digests, encoded, picture, read
 
@@ -86,7 +88,9 @@ def test_threads_decode_side_by_side(compiled):
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("schema", [None, {"columns": {"ids": {"type": "int16", "shape": [2, -1]}}}])
-def test_a_tfrecord_gives_the_same_batches_on_every_path(compression, schema, tmp_path):
+def test_a_tfrecord_gives_the_same_batches_on_every_path(compression, schema, tmp_path, monkeypatch):
+    parsed = []
+    monkeypatch.setattr(reader, "parse_records", lambda rows: parsed.append(parse_records(rows)) or parsed[-1])
     rng = np.random.default_rng(0)
     with TFRecordWriter(tmp_path / "a", compression=compression) as writer:
         for row in range(70):
@@ -99,3 +103,4 @@ def test_a_tfrecord_gives_the_same_batches_on_every_path(compression, schema, tm
         with kernels_set(setting):
             results.append(digests(read(config_of("tfrecord", batch, path=str(tmp_path / "a"), schema=schema))))
     assert len(results[0]) == 5 and results[0] == results[1] == results[2]
+    assert any(parsed) and None in parsed
