@@ -1,7 +1,6 @@
 """Tells PaddleOCR's sections from native ones, and holds the readers that are built from them."""
 
 import inspect
-import os
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from ....readers.engine.randomness import Epoch
 from ....readers.errors import log, require_count
 from ....readers.host.cores import fair_share_of_cores
 from ....readers.host.ranks import rank_and_world_size
+from ....readers.host.system import CAN_FORK
 from ...config.keys import Config
 from ...names import is_reader_class, resolve
 from . import layouts, stock
@@ -78,8 +78,13 @@ def _workers(section: Section, num_workers: int | Literal["auto"] = 1, seed: int
 
 def _custom(section: Section, target: Any) -> Translation:
     workers, params = section.read(_workers), section.params()
+    if workers and not CAN_FORK:
+        log.warning(
+            "%s runs in this process: a custom reader's workers need fork, which Windows lacks.", target.__name__
+        )
+        workers = 0
     # Lanes that shared a process would share their instance, and shuffle each other's list.
-    lanes = workers if workers and os.name == "posix" else 1
+    lanes = workers or 1
     if section.mode == "train":
         params["num_workers"] = lanes
         if (ranks := rank_and_world_size()[1]) > 1:
