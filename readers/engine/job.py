@@ -138,6 +138,10 @@ class Job:
         """A reader that fetches a chunk's rows together calls this, to be given larger chunks."""
         self._output.piece_bytes = _REMOTE_PIECE_BYTES
 
+    def needs_no_small_pieces(self) -> None:
+        """A step that reads stored rows once, straight into the output, calls this to be given larger chunks."""
+        self._output.piece_bytes = max(self._output.piece_bytes, 8 * _PIECE_BYTES)
+
     def first_failure(self) -> Failure | None:
         return min(self.failures, key=lambda failure: failure.position, default=None)
 
