@@ -6,8 +6,10 @@ from collections.abc import Generator, Iterator
 
 from ..base import Collector, ReaderBase
 from ..engine.chunk import Chunk
+from ..engine.overrides import may_run_users_code
 from ..engine.run import Run, in_this_process
 from ..errors import log, require_count
+from ..file_reader import FileReader
 from ..transform import Transform
 
 
@@ -32,12 +34,14 @@ class Prefetch(Collector):
         # The workers of a later step read ahead already, and cannot be directed by two threads.
         if run.probing or run.executor is not in_this_process:
             return run.results(self.source, start, rows)
-        if not self._warned and (step := _seeder(self.source)) is not None:
+        if not self._warned and (found := _seeder(self.source)) is not None:
             self._warned = True
+            step, remedy = found
             log.warning(
                 "%s seeds `random` and `np.random` on the prefetch thread, which disturbs other threads that use "
-                "them. Let its function take `rng`, set random: false if it has that, or run it in workers.",
+                "them. %s",
                 step.step_name,
+                remedy,
             )
         return self._ahead(run, start, rows)
 
@@ -59,15 +63,18 @@ class Prefetch(Collector):
             queue.close()
 
 
-def _seeder(reader: ReaderBase) -> ReaderBase | None:
-    """A step that seeds the global generators for each row, in the calling process."""
-    if getattr(reader, "num_workers", 0):
-        return None
-    if isinstance(reader, Transform) and reader.random and not reader.draws and not reader.takes_rng:
-        return reader
-    if getattr(reader, "_step_seeds_globals", False):
-        return reader
-    return next(filter(None, map(_seeder, reader.upstream)), None)
+def _seeder(reader: ReaderBase, in_workers: bool = False) -> tuple[ReaderBase, str] | None:
+    """A step that seeds the global generators in the calling process, and the remedy."""
+    in_workers = in_workers or bool(getattr(reader, "num_workers", 0))
+    is_stream = isinstance(reader, FileReader) and not reader.indexed
+    if (is_stream or reader.regroups_rows) and may_run_users_code(reader):  # Workers never take this over.
+        return reader, "Remove prefetch, and read ahead with workers."
+    if not in_workers:
+        if isinstance(reader, Transform) and reader.random and not reader.draws and not reader.takes_rng:
+            return reader, "Let its function take `rng`, set random: false, or run it in workers."
+        if getattr(reader, "_step_seeds_globals", False):
+            return reader, "Let its function take `rng`, or run it in workers."
+    return next(filter(None, (_seeder(source, in_workers) for source in reader.upstream)), None)
 
 
 class _Queue:
