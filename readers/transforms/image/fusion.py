@@ -74,6 +74,8 @@ class Fusion:
     def _from_pixels(self, chunk: Chunk, job: Job) -> Chunk:
         rendered = self._try(chunk, job, self._arrays)
         if rendered is not None and rendered[1].all():
+            if not chunk.columns[self.field][0].flags.writeable:  # It is a cache's memory.
+                job.needs_no_small_pieces()
             return rendered[0]
         return Transform.load_rows(self.normalize, chunk, _Resumed(job, self.source))
 
@@ -154,9 +156,7 @@ class Fusion:
         shape = (channels, height, width) if normalize.channels_first else (height, width, channels)
         out = job.empty(normalize._step_uid, (len(chunk), *shape), np.float32)
         done, seconds = render.render(images.rows, images.color, places.table(), levels, normalize.channels_first, out)
-        if (
-            job.task.timed
-        ):  # The steps get the time of placing, the decoder its own, and normalize the rest.
+        if job.task.timed:  # The steps get the time of placing, the decoder its own, and normalize the rest.
             times.append(times[-1] + seconds)
             for step, start, end in zip(self.steps + [self.source] * (seconds > 0), times, times[1:], strict=False):
                 job.report.spans.append(Span(step._step_uid, start, end, int(done.sum()), os.getpid()))
