@@ -1,0 +1,50 @@
+"""A pytest plug-in that skips, on Windows, the tests that use what it lacks. Each has its reason here."""
+
+import sys
+
+import pytest
+
+_KILL = "kills a process by SIGKILL; test_workers_everywhere kills a worker on Windows"
+_STATUS = "expects the exit status of SIGKILL"
+_LINKS = "makes symbolic links, which need a privilege on Windows"
+_LIMITS = "sets a limit by setrlimit"
+#: A file's name, or a test's. A file that is named is not even imported.
+REASONS = {
+    "test_convert.py": "imports pty; test_awkward_paths converts to every format on Windows",
+    "test_kernel_fusion.py": "its helper imports resource",
+    "test_kernel_parsers.py": "its helper imports resource",
+    "test_paddleocr_custom.py": "needs several lanes, which need fork; test_paddleocr_windows has the one lane",
+    "test_ray.py": "the ray backend is not supported on Windows",
+    "test_trainers.py": "starts its ranks by fork",
+    "test_a_killed_run_leaves_only_whole_samples": "intercepts os.pwrite",
+    "test_a_worker_that_dies_while_it_decodes_holds_nobody_up": _KILL,
+    "test_a_dead_worker_is_replaced_and_an_exception_keeps_its_type": _KILL,
+    "test_a_sample_that_kills_its_worker_is_named": _KILL,
+    "test_a_killed_write_leaves_nothing_that_looks_complete": _STATUS,
+    "test_a_set_that_is_killed_while_it_is_published_is_no_mixture_and_can_be_restored": _STATUS,
+    "test_killed_mid_epoch_and_resumed_it_gives_the_same_losses": "reads /proc, and expects the status of SIGKILL",
+    "test_balance_reads_no_image_to_learn_the_classes": _LINKS,
+    "test_a_tree_is_read_in_order_or_in_turns": _LINKS,
+    "test_links_are_followed_but_not_round_in_circles": _LINKS,
+    "test_mypy_accepts_the_examples": _LINKS,
+    "test_a_read_only_folder_is_read": "uses POSIX permissions and unshare",
+    "test_more_shards_than_descriptors": _LIMITS,
+    "test_a_full_disk_keeps_the_old_data": _LIMITS,
+}
+
+
+class _SkippedFile(pytest.Module):
+    def collect(self):
+        pytest.skip(f"{self.path.name} on Windows: {REASONS[self.path.name]}", allow_module_level=True)
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    if sys.platform == "win32" and module_path.name in REASONS:
+        return _SkippedFile.from_parent(parent, path=module_path)
+    return None
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if sys.platform == "win32" else ():
+        if reason := REASONS.get(item.originalname):
+            item.add_marker(pytest.mark.skip(reason=f"on Windows: {reason}"))
