@@ -28,10 +28,10 @@ def write_at(descriptor: int, parts: Sequence[Any], start: int) -> int:
 
 
 @contextlib.contextmanager
-def locked(descriptor: int) -> Iterator[None]:
+def locked(descriptor: int, wait: bool = True) -> Iterator[None]:
     """By lockf, since flock would not keep apart processes that inherited one descriptor."""
     try:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX)
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         fcntl.lockf(descriptor, fcntl.LOCK_UN)

@@ -4,7 +4,8 @@ Files
     open_descriptor(path, writable)        A binary descriptor. A writable file is created if it is missing
     read_at(descriptor, length, start)     Safe between threads, and it leaves the file's position alone
     write_at(descriptor, parts, start)     The same for writing. Returns the number of bytes written
-    locked(descriptor)                     Keeps other processes out of a `with` block, and ends with its holder
+    locked(descriptor, wait)               Keeps other processes out of a `with` block, and ends with its holder.
+                                           Unless it may wait, it raises BlockingIOError while another has it
     scratch_file(owner)                    A file that grows, in memory if possible, and a path for other processes
     shell_quoted(path)                     For a command that users are told to type
 

@@ -70,11 +70,13 @@ def write_at(descriptor: int, parts: Sequence[Any], start: int) -> int:
 
 
 @contextlib.contextmanager
-def locked(descriptor: int) -> Iterator[None]:
+def locked(descriptor: int, wait: bool = True) -> Iterator[None]:
     while True:  # The mode that waits sleeps for a second at a time, and gives up after ten.
         with contextlib.suppress(PermissionError), _at(descriptor, _LOCKED_BYTE):
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
             break
+        if not wait:
+            raise BlockingIOError("another process has the lock")
         time.sleep(0.001)
     try:
         yield
