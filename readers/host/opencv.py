@@ -1,15 +1,26 @@
 """OpenCV, imported at first use: it is slow to load, and its import changes environment variables."""
 
 import importlib
+import sys
 from typing import Any
 
 from .imports import MissingLibraryError
+
+_threads_to_switch_off = False
+
+
+def switch_off_threads() -> None:
+    """Now, or when OpenCV is first used: a worker that was not forked has yet to import it."""
+    global _threads_to_switch_off
+    _threads_to_switch_off = "cv2" not in sys.modules
+    if "cv2" in sys.modules:
+        sys.modules["cv2"].setNumThreads(0)  # 1 hangs after a fork.
 
 
 def load_opencv() -> Any:
     """Steps call this when they are built, so that errors come early and forked workers inherit the library."""
     try:
-        return importlib.import_module("cv2")
+        module = importlib.import_module("cv2")
     except ImportError as error:
         if ".so" in str(error):  # libGL, or another library that only OpenCV's windows need.
             raise MissingLibraryError(
@@ -17,6 +28,9 @@ def load_opencv() -> Any:
                 "pip uninstall -y opencv-python && pip install --force-reinstall opencv-python-headless"
             ) from None
         raise MissingLibraryError(f"OpenCV cannot be imported ({error}). Run: pip install opencv-python") from None
+    if _threads_to_switch_off:
+        switch_off_threads()
+    return module
 
 
 class _LazyOpenCV:

@@ -16,6 +16,7 @@ from ..engine.job import Outcome, Task, TaskRunner
 from ..engine.progress import Progress
 from ..errors import WorkerError
 from ..host.imports import load_plugin_sources
+from ..host.opencv import switch_off_threads
 from ..host.system import Link, SharedMemory
 from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, mapped
@@ -81,8 +82,7 @@ def _unpack_chain(packed_chain: tuple[dict[str, tuple[str, bytes]], Packed], mem
 def tune_process() -> None:
     """Settings that suit a worker, and that would be rude to make in the caller."""
     gc.freeze()  # Collecting would touch, and so copy, every inherited object.
-    if "cv2" in sys.modules:
-        sys.modules["cv2"].setNumThreads(0)  # 1 hangs after a fork.
+    switch_off_threads()
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(1)
     # Where there is glibc, keep freed buffers: fresh ones cost a page fault per 4 KiB.

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from feedline import readers as r
-from support import numbers, read, run_python, values
+from support import config_of, encoded, numbers, picture, read, run_python, values
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits and counters are Linux's")
 
@@ -68,3 +68,13 @@ def test_workers_start_inside_a_pool_and_name_the_remedy_for_too_few_descriptors
     in_pool, *refusals = done.stdout.splitlines()
     assert in_pool == "1000"
     assert ["ulimit -n" in refusal for refusal in refusals] == [True, True], done.stdout + done.stderr
+
+
+def test_a_spawned_worker_runs_opencv_on_one_thread(monkeypatch):
+    def threads(sample):
+        return {"x": __import__("cv2").getNumThreads()}
+
+    monkeypatch.setenv("OPENCV_FOR_THREADS_NUM", "3")
+    spawned = {"multiprocess": {"num_workers": 1, "start_method": "spawn"}}
+    config = config_of("memory", "decode_image", threads, spawned, data={"image": [encoded(picture())]})
+    assert values(read(config)) == [1]
