@@ -50,8 +50,9 @@ class Child:
         # A venv's python.exe only launches the real one, whose handle is needed here.
         python = getattr(sys, "_base_executable", sys.executable)
         in_venv = os.path.normcase(python) != os.path.normcase(sys.executable)
-        self._process = subprocess.Popen(
-            [python, *subprocess._args_from_interpreter_flags(), "-c", _PROGRAM],
+        flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        self._process: Any = subprocess.Popen(
+            [python, *flags, "-c", _PROGRAM],
             stdin=subprocess.PIPE,
             env={**os.environ, "__PYVENV_LAUNCHER__": sys.executable} if in_venv else None,
             creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,  # Ctrl-C does not reach it.
@@ -96,7 +97,7 @@ class Watch:
     """Nobody else inherits a worker's pipe, so its end shows there."""
 
     def __init__(self, children: Sequence[Child]) -> None:
-        self._numbers = {child.link.connection: number for number, child in enumerate(children)}
+        self._numbers: dict[Any, int] = {child.link.connection: number for number, child in enumerate(children)}
         pipes = list(self._numbers)
         self._groups = [pipes[first : first + _MOST_WAITED_FOR] for first in range(0, len(pipes), _MOST_WAITED_FOR)]
 
@@ -125,6 +126,6 @@ def _run(pipe: int, stacks: int, parent: int, work: bytes) -> None:
 def _tell_stacks(connection: PipeConnection) -> None:
     with contextlib.suppress(EOFError, OSError):
         while connection.recv_bytes():
-            frames = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
+            frames = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
             lines = [f'  File "{f.f_code.co_filename}", line {line} in {f.f_code.co_name}' for f, line in frames]
             connection.send("\n".join(["Stack (most recent call first):", *lines[:100]]))
