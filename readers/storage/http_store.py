@@ -1,15 +1,19 @@
 """Single requests over HTTP."""
 
+import asyncio
 import contextlib
 import re
+import time
 import urllib.parse
 import urllib.request
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from .store import UNKNOWN_SIZE, ChangedError, Status, Store
+from .store import UNKNOWN_SIZE, ChangedError, Status, Store, Whole
 
 _CONNECT_SECONDS, _SILENCE_SECONDS = 15, 30
+_LONGEST_WAIT_SECONDS = 1
 #: Other values, such as `utf-8`, are common mistakes of uploaders, and change no byte.
 _COMPRESSIONS = re.compile(r"gzip|deflate|\bbr\b|zstd|compress")
 #: What may not stand in a URL's path or query as it is.
@@ -32,8 +36,7 @@ class HttpStore(Store):
 
         return sync(self.system.loop, function, *args)
 
-    @contextlib.contextmanager
-    def _response(self, method: str, headers: dict[str, str]) -> Iterator[Any]:
+    async def _request(self, method: str, headers: dict[str, str]) -> Any:
         import aiohttp
 
         options = {"allow_redirects": True, **self.system.kwargs, "auto_decompress": False}
@@ -41,24 +44,23 @@ class HttpStore(Store):
         if "timeout" not in self.system.client_kwargs:
             limits = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS)
             options.setdefault("timeout", limits)
-        url = self._as_written()
+        url, session = self._as_written(), await self.system.set_session()
+        try:
+            response = await session.request(method, url, **options)
+            if response.ok or not _UNQUOTED.search(response.url.raw_path_qs):
+                return response
+            response.release()
+        except aiohttp.ClientResponseError as error:
+            if not _UNQUOTED.search(error.request_info.url.raw_path_qs):
+                raise
+        # A redirect held a raw space, say. This time aiohttp quotes it.
+        return await (await self._requoting_session()).request(method, url, **options)
 
-        async def request() -> Any:
-            session = await self.system.set_session()
-            try:
-                response = await session.request(method, url, **options)
-                if response.ok or not _UNQUOTED.search(response.url.raw_path_qs):
-                    return response
-                response.release()
-            except aiohttp.ClientResponseError as error:
-                if not _UNQUOTED.search(error.request_info.url.raw_path_qs):
-                    raise
-            # A redirect held a raw space, say. This time aiohttp quotes it.
-            return await (await self._requoting_session()).request(method, url, **options)
-
+    @contextlib.contextmanager
+    def _response(self, method: str, headers: dict[str, str]) -> Iterator[Any]:
         async def with_what_has_arrived() -> tuple[Any, bytes]:
             """A small file comes with its headers, which saves a second change of threads."""
-            response = await request()
+            response = await self._request(method, headers)
             return response, b"" if response.content.exception() else response.content.read_nowait()
 
         response, self._arrived = self._wait(with_what_has_arrived)
@@ -102,6 +104,25 @@ class HttpStore(Store):
             response.raise_for_status()
             yield _status(response), self._body(response)
 
+    async def _small_file(self, largest: int) -> Whole | None:
+        """None for a file that turns out to be too large only while it arrives."""
+        async with await self._request("GET", {}) as response:
+            response.raise_for_status()
+            status, data = _status(response), bytearray()
+            if status.size > largest:
+                return status, None
+            try:
+                async for piece in response.content.iter_any():
+                    data += piece
+                    if len(data) > largest:
+                        return None
+            except Exception:
+                if status.size == UNKNOWN_SIZE:
+                    raise
+        if status.size == UNKNOWN_SIZE:
+            status = status._replace(size=len(data))
+        return status, bytes(data) if len(data) == status.size else None
+
     def pieces(self, start: int, end: int, status: Status) -> Generator[tuple[int, bytes], None, None]:
         with self._response("GET", {"Range": f"bytes={start}-{end - 1}"}) as response:
             if response.status == 416:
@@ -122,6 +143,30 @@ class HttpStore(Store):
 
     def is_pattern(self) -> bool:
         return re.match(r"\w+://[^/]*/[^?]*[*[]", self.url) is not None
+
+
+def first_attempts(stores: Sequence[HttpStore], most: int, largest: int) -> dict[str, Whole | Exception | None]:
+    """One request for each of the first files, `most` at a time. Coroutines take half the CPU time of threads.
+
+    No further one is begun after a failure, or once the caller has waited for a while.
+    """
+    waiting, end = deque(stores), time.monotonic() + _LONGEST_WAIT_SECONDS
+    answers: dict[str, Whole | Exception | None] = {}
+
+    async def serve() -> None:
+        while waiting and time.monotonic() < end:
+            store = waiting.popleft()
+            try:
+                answers[store.url] = await store._small_file(largest)
+            except Exception as error:
+                answers[store.url] = error
+                waiting.clear()
+
+    async def all_served() -> None:
+        await asyncio.gather(*(serve() for _ in stores[:most]))
+
+    stores[0]._wait(all_served)
+    return answers
 
 
 def _status(response: Any) -> Status:

@@ -4,12 +4,13 @@ import contextlib
 import io
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 from .concurrency import started, together
 from .content_encoding import encoding_error, unpacked
-from .store import UNKNOWN_SIZE, ChangedError, Status
-from .stores import store_of
+from .store import UNKNOWN_SIZE, ChangedError, Status, Whole
+from .stores import Connections, most_requests, store_of
 from .versions import LONGEST_REQUEST, Latest, Version, VersionFile, retried, stand_ins
 
 _this_thread = threading.local()
@@ -84,25 +85,47 @@ def _parsed(version: str) -> Status:
 def fetched_ahead(urls: Sequence[str]) -> Iterator[None]:
     outer = getattr(_this_thread, "ahead", {})
     urls = [url for url in dict.fromkeys(urls) if url not in outer]
-    with started(read_bytes, urls, urls) as results:
-        _this_thread.ahead = {**outer, **dict(zip(urls, results or (), strict=False))}
+    firsts = _first_attempts(urls)
+
+    def read(url: str) -> bytes:
+        return _read_bytes(url, firsts.pop(url, None))
+
+    unfinished = [url for url in urls if not isinstance(first := firsts.get(url), tuple) or first[1] is None]
+    with started(read, unfinished, unfinished) as results:
+        in_threads = {url: result.result for url, result in zip(unfinished, results or (), strict=False)}
+        _this_thread.ahead = {**outer, **{url: partial(read, url) for url in urls}, **in_threads}
         try:
             yield
         finally:
             _this_thread.ahead = {url: result for url, result in outer.items() if url in _this_thread.ahead}
 
 
+def _first_attempts(urls: Sequence[str]) -> dict[str, Whole | Exception | None]:
+    """For files over HTTP that the cache does not know. Whatever else they need is left to threads."""
+    if min(len(urls), most_requests()) < 2 or not all(url.startswith(("http://", "https://")) for url in urls):
+        return {}
+    if any(Latest(url).exists() for url in urls) or (connections := Connections.to(urls)) is None:
+        return {}
+    from .http_store import HttpStore, first_attempts
+
+    stores = [store for store in map(connections.store_of, urls) if isinstance(store, HttpStore)]
+    return first_attempts(stores, most_requests(), LONGEST_REQUEST) if stores else {}
+
+
 def read_bytes(url: str) -> bytes:
     # Taken, so that another attempt after an outage makes a new request.
     if (ahead := getattr(_this_thread, "ahead", {}).pop(url, None)) is not None:
-        return ahead.result()  # type: ignore[no-any-return]
+        return ahead()  # type: ignore[no-any-return]
+    return _read_bytes(url, None)
 
-    def current() -> bytes:
+
+def _read_bytes(url: str, first_attempt: Whole | Exception | None) -> bytes:
+    def current(first_attempt: Whole | Exception | None) -> bytes:
         # One request either way: for the file, or, if it is likely to be in the cache, for its version.
         latest = Latest(url)
-        status = _status(url) if latest.exists() else None
+        status = _status(url) if first_attempt is None and latest.exists() else None
         if status is None or latest.size_of(status) is None:
-            status, data = _fetch_whole(url)
+            status, data = _fetch_whole(url, first_attempt)
         else:
             data = latest.content_of(status)
         if data is None:
@@ -110,9 +133,9 @@ def read_bytes(url: str) -> bytes:
         return unpacked(url, status, data)
 
     try:
-        return current()
+        return current(first_attempt)
     except ChangedError:  # Nothing of the old version has been handed out, so the new one will do.
-        return current()
+        return current(None)
 
 
 def open_binary(url: str) -> BinaryIO:
@@ -135,10 +158,14 @@ def _status(url: str) -> Status:
     return status
 
 
-def _fetch_whole(url: str) -> tuple[Status, bytes | None]:
-    """The status and the bytes from one request. None: the file is large or the answer broke off, so use ranges."""
+def _fetch_whole(url: str, first_attempt: Whole | Exception | None = None) -> Whole:
+    made = [] if first_attempt is None else [first_attempt]
 
-    def request() -> tuple[Status, bytes | None]:
+    def request() -> Whole:
+        if made:
+            if isinstance(answer := made.pop(), Exception):
+                raise answer
+            return answer
         with store_of(url).whole() as (status, pieces):
             if status.size > LONGEST_REQUEST:
                 return status, None

@@ -27,6 +27,10 @@ class Status(NamedTuple):
     encoding: str = ""
 
 
+#: What one request for a whole file gave. None: the file is large or the answer broke off, so use ranges.
+Whole = tuple[Status, bytes | None]
+
+
 class ChangedError(ReaderError):
     """Parts of two versions of a file must not be mixed."""
 

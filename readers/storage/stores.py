@@ -63,6 +63,10 @@ class Connections(dict[object, Store]):
                 return None
         return connections
 
+    def store_of(self, url: str) -> Store | None:
+        known = self.get(_server(url))
+        return None if known is None else type(known)(url, known.system, known.system._strip_protocol(url))
+
     def use_in_this_thread(self) -> None:
         _this_thread.connections = self
 
@@ -74,8 +78,8 @@ def _server(url: str) -> object:
 
 
 def store_of(url: str) -> Store:
-    if (known := getattr(_this_thread, "connections", {}).get(_server(url))) is not None:
-        return type(known)(url, known.system, known.system._strip_protocol(url))  # type: ignore[no-any-return]
+    if (shared := getattr(_this_thread, "connections", Connections()).store_of(url)) is not None:
+        return shared
     protocol = url.partition(":")[0]
     package = f"'feedline[{_EXTRAS.get(protocol, 'remote')}]'"
     fsspec = optional("fsspec", f"Reading {shown(url)}", package)

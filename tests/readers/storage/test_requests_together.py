@@ -91,6 +91,30 @@ def test_a_bad_image_does_not_make_the_others_be_fetched_again(web):
     assert {target: count for target, count in counts.items() if count > 1} == {"/7.png": 7}
 
 
+@pytest.mark.parametrize("lengths", [True, False])
+def test_files_of_any_size_and_broken_answers_among_those_fetched_together(web, lengths, monkeypatch):
+    monkeypatch.setattr("feedline.readers.storage.remote.LONGEST_REQUEST", 1000)
+    contents = [b"", b"small", bytes(range(256)) * 8, b"broken off"]
+    for number, content in enumerate(contents):
+        (web.folder / f"{number}.png").write_bytes(content)
+
+    def break_off_once(request):
+        if request.path == "/3.png" and web.requests.count(("GET", "/3.png")) == 1:
+            request.close_connection = True
+            return request.answer(200, b"broken", Content_Length=10)
+
+    web.lengths, web.special = lengths, break_off_once
+    assert read_many([f"{web.url}/{number}.png" for number in range(4)]) == contents
+    assert web.requests.count(("GET", "/1.png")) == 1
+
+
+def test_what_a_slow_server_leaves_over_is_still_fetched_together(web, monkeypatch):
+    monkeypatch.setattr("feedline.readers.storage.http_store._LONGEST_WAIT_SECONDS", 0)
+    seen = in_groups_of(4, web)
+    assert images(web) == [f"image {number}" for number in range(12)]
+    assert len(seen) == 12
+
+
 def test_the_first_failure_in_order_is_raised(web):
     web.refusals = {"2.png": itertools.repeat(503), "3.png": itertools.repeat(403)}
     paths = [web.folder / "0.png", *(f"{web.url}/{number}.png" for number in (1, 1, 2, 3))]
