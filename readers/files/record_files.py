@@ -64,8 +64,8 @@ class RecordFiles(FileReader):
         """`_decode` for a record that may refer to other parts of its file."""
         return self._decode(record)
 
-    def _remark(self, which: int, offset: int) -> None:
-        """Warn of a place that `_scan` has marked with `REMARK`."""
+    def _remark(self, which: int, offset: int, remark: int) -> None:
+        """Warn of a place that `_scan` has marked with `REMARK`, or a number below it."""
 
     def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
         return Chunk.tickets(np.arange(len(records))).with_samples(list(map(self._decode, records))).columns
@@ -116,15 +116,16 @@ class RecordFiles(FileReader):
     def _index(self, which: int) -> Indices:
         kind = self.kind.lower() + self._index_version
         table = cached_offsets(self.files[which], kind, 2, lambda: (found[:2] for found in self._found(which, 0)))
-        if not (remarks := table[:, 1] == REMARK).any():
+        if not (remarks := table[:, 1] <= REMARK).any():
             return table
-        self._remark(which, int(table[remarks][0, 0]))
+        for offset, remark in table[remarks].tolist():
+            self._remark(which, offset, remark)
         return table[~remarks]  # type: ignore[no-any-return]
 
     def _streamed(self, which: int) -> Iterator[Found]:
         for found in self._found(which, self.max_record_bytes):
-            if found.length == REMARK:
-                self._remark(which, found.offset)
+            if found.length <= REMARK:
+                self._remark(which, found.offset, found.length)
             else:
                 yield found
 

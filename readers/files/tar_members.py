@@ -14,15 +14,14 @@ from ..storage.scanning import BAD_HEADER, CUT, BadCompression, Cursor
 BLOCK, ZEROS = tarfile.BLOCKSIZE, bytes(tarfile.BLOCKSIZE)
 _EXTENSIONS = (b"L", b"K", b"x", b"X", b"g")  # Headers whose body describes what follows.
 _LONGEST_EXTENSION = 1 << 20
-#: WebDataset keeps top-level names of the form `__x__`, and all below them, for metadata.
-_MEMBER_NAME = re.compile(r"(?!__[^/]*__(?:/|$))((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
+_MEMBER_NAME = re.compile(r"((?:.*/)?[^./]+)\.([^/]+)", re.DOTALL)
 
 
 class Member(NamedTuple):
     start: int
     end: int = 0
     damage: int = 0
-    #: None for folders, metadata, hidden files and files without an extension.
+    #: None for folders, hidden files and files without an extension.
     key: str | None = None
     extension: str = ""
     #: None where the body is not the file's content.

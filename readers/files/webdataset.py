@@ -17,6 +17,9 @@ from .tar_members import BLOCK, ZEROS, HardLinks, Member, members, parse_header
 
 _KEY = "__key__"
 _NUMBER_RANGE, _CHOICES = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}"), re.compile(r"\{([^{}]*,[^{}]*)\}")
+#: WebDataset keeps top-level names of the form `__x__`, and all below them, for metadata.
+_METADATA_NAME = re.compile(r"__[^/]*__(?:/|$)")
+_APART, _METADATA = REMARK, REMARK - 1
 _MOST_SHARDS = 10**6
 #: So many of a file's first keys are remembered, to notice one that comes again.
 _WATCHED_KEYS = 1 << 17
@@ -28,10 +31,13 @@ class WebDataset(RecordFiles):
     """Tar shards, named by a glob, a list or `shard-{000..099}.tar`. Members with one key make a sample.
 
     Yields `__key__` and a field for each extension: `cls` is a number, `txt` is text, and the rest are bytes.
-    `columns` selects and names them, as in `{image: [jpg, png], label: cls}`. The other options are `tfrecord`'s.
+    `columns` selects and names them, as in `{image: [jpg, png], label: cls}`. Top-level names of the form `__x__`
+    are metadata, and make samples only with `read_metadata`. The other options are `tfrecord`'s.
     """
 
-    kind, _index_version = "tar", "2"
+    kind = "tar"
+    # States from before there was `read_metadata` count the metadata, and must load with it.
+    neutral_options = (*RecordFiles.neutral_options, "read_metadata")
 
     def __init__(
         self,
@@ -43,7 +49,9 @@ class WebDataset(RecordFiles):
         num_shards: int | None = None,
         shard_id: int | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
+        read_metadata: bool = False,
     ) -> None:
+        self.read_metadata, self._index_version = read_metadata, "3-all" if read_metadata else "3"
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
         named = columns if isinstance(columns, Mapping) else {name: name for name in columns or ()}
         self.columns = {name: [given] if isinstance(given, str) else given for name, given in named.items()}
@@ -63,14 +71,17 @@ class WebDataset(RecordFiles):
     def _starts_plainly(self, start: bytes) -> bool:
         return parse_header(start[:BLOCK]) is not None
 
+    def _members(self, cursor: Cursor) -> Iterator[Member]:
+        return members(cursor) if self.read_metadata else _without_metadata(members(cursor))
+
     def _scan(self, cursor: Cursor) -> Iterator[Found]:
         """Damage spoils the samples on both sides of it, as either may have lost a member."""
         key: str | None = None
         start = end = damage = 0
         parts: list[bytes] = []
-        for member in _with_remark(members(cursor)):
-            if member.damage == REMARK:
-                yield Found(member.start, REMARK)
+        for member in _with_remark(self._members(cursor)):
+            if member.damage <= REMARK:
+                yield Found(member.start, member.damage)
             elif member.damage:
                 start = start if key or damage else member.start
                 key, damage = None, damage or member.damage
@@ -85,8 +96,16 @@ class WebDataset(RecordFiles):
         if key or damage:
             yield Found(start, damage or end - start, b"".join(parts))
 
-    def _remark(self, which: int, offset: int) -> None:
+    def _remark(self, which: int, offset: int, remark: int) -> None:
         file = self.files[which]
+        if remark == _METADATA:
+            warn_once(
+                ("tar metadata", self.files[0].path, self.files[0].version),
+                f"{file.name}: members under a top-level name of the form __x__, first at offset {offset}, are passed "
+                "over as metadata. To read them as samples, or to go on from a state that was saved when they were, "
+                "set read_metadata: true.",
+            )
+            return
         warn_once(
             ("members apart", file.path, file.version),
             f"{file.name}: members with one key lie apart, first at offset {offset}, so they make separate, "
@@ -105,7 +124,9 @@ class WebDataset(RecordFiles):
 
     def _decode(self, record: bytes, linked: Callable[[Member], bytes] | None = None) -> Sample:
         sample: Sample = {}
-        for member in members(Cursor(io.BytesIO(record + ZEROS), len(record) + BLOCK, len(record))):
+        for member in self._members(Cursor(io.BytesIO(record + ZEROS), len(record) + BLOCK, len(record))):
+            if member.damage == _METADATA:
+                continue
             if member.damage or (member.key and sample.setdefault(_KEY, member.key) != member.key):
                 raise DataError(f"{DAMAGE[BAD_HEADER]}. The file has changed: build the reader anew.", "changed file")
             if member.key is None:
@@ -126,6 +147,17 @@ class WebDataset(RecordFiles):
         return {name: _first_of(extensions, sample) for name, extensions in self.columns.items()}
 
 
+def _without_metadata(found: Iterator[Member]) -> Iterator[Member]:
+    """Marks the first member that it leaves out."""
+    marked = False
+    for member in found:
+        if member.damage or member.key is None or not _METADATA_NAME.match(member.name):
+            yield member
+        elif not marked:
+            marked = True
+            yield Member(member.start, damage=_METADATA)
+
+
 def _with_remark(found: Iterator[Member]) -> Iterator[Member]:
     """Marks the first key that comes again with another extension. With the same one, it is just another sample."""
     seen: dict[str, list[str]] = {}
@@ -136,7 +168,7 @@ def _with_remark(found: Iterator[Member]) -> Iterator[Member]:
             if member.key != key:
                 key, extensions = member.key, []
                 if key in seen and member.extension not in seen[key]:
-                    yield from (Member(member.start, damage=REMARK), member)
+                    yield from (Member(member.start, damage=_APART), member)
                     yield from found
                     return
                 if len(seen) < _WATCHED_KEYS:

@@ -13,7 +13,7 @@ from .ranges import RangeFile
 
 #: In place of a record's length: why it cannot be read. Cached indexes hold these numbers.
 CUT, BAD_HEADER, BAD_COMPRESSION = -1, -2, -3
-#: In place of a length, too: this is no record, but a place that the format has a warning about.
+#: This and all below it: no record, but a place that the format has a warning about.
 REMARK = -4
 DAMAGE = {
     CUT: "the file ends too early: it is cut short",

@@ -214,6 +214,21 @@ def test_metadata_and_dots_in_names(tmp_path):
         list(r.WebDataset(path, ["cls"]))
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_metadata_is_never_left_out_in_silence(pack, tmp_path, caplog):
+    path = write_tar(tmp_path / "a.tar", [(name, b"1") for name in ("a.cls", "__m__/b.cls", "a.txt", "__m__/c.cls")])
+    write("b.tar", pack((tmp_path / path).read_bytes()))
+    assert [sample["__key__"] for sample in r.WebDataset("b.tar", read_metadata=True)] == [
+        "a",
+        "__m__/b",
+        "a",
+        "__m__/c",
+    ]
+    assert "read_metadata" not in caplog.text
+    assert list(r.WebDataset("b.tar")) == [{"__key__": "a", "cls": 1, "txt": "1"}]
+    assert caplog.text.count("set read_metadata: true") == 1
+
+
 @pytest.mark.parametrize("path", ["{b,a}-{0..1}", "b-{0..1}::a-*", "b-{0,1}::{a-0,a-1}"])
 def test_other_ways_to_name_shards(path, tmp_path):
     for name in ("a-0", "a-1", "b-0", "b-1"):
