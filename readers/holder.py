@@ -17,10 +17,8 @@ from .engine.run import Run, Watch, rows_of
 from .engine.spec import Spec
 from .engine.tally import Tally
 from .errors import ReaderError, StateError, require, require_count
-from .host.callers import is_resuming, lightning_fit_loop
+from .host.callers import is_resuming, is_sampling_indices, lightning_fit_loop
 from .host.ranks import group_ranks
-
-_SAMPLER_MODULES = ("torch.utils.data.sampler", "torch.utils.data.distributed")
 
 
 class ReaderHolder:
@@ -95,12 +93,13 @@ class ReaderHolder:
 
     __call__ = __iter__
 
-    def _require_lightnings_place(self, fit: Any) -> None:
-        """Only a TorchLoader follows Lightning's loop. A bare holder is refused where that matters."""
+    def _join_lightning(self, fit: Any) -> None:
+        """Only a TorchLoader can follow Lightning's restarts. A bare holder is refused where that matters."""
         at_the_start = not (self._placed or self._started or self._epoch.number)
-        late = is_resuming(fit) or fit.epoch_progress.current.processed
-        read_ahead = is_resuming(fit) and self._cursor and self.reader.row_count(self._epoch) is None
-        if (at_the_start and late) or read_ahead:
+        if not is_resuming(fit):
+            if at_the_start:  # `reload_dataloaders_every_n_epochs` may build one in any epoch.
+                self._epoch = Epoch(self.seed, fit.epoch_progress.current.processed)
+        elif at_the_start or (self._cursor and self.reader.row_count(self._epoch) is None):
             raise StateError(
                 "A bare reader cannot tell where Lightning's training is, and would repeat or lose batches. "
                 "Give `fit` a feedline.readers.pytorch.TorchLoader(reader)."
@@ -108,7 +107,7 @@ class ReaderHolder:
 
     def _deliver(self, this_pass: object, fit: Any) -> Iterator[Any]:
         if fit is not None:  # Lightning would hide an error from `iter` behind one of its own.
-            self._require_lightnings_place(fit)
+            self._join_lightning(fit)
         while True:
             with self._lock:
                 if this_pass is not self._pass:
@@ -178,7 +177,7 @@ class ReaderHolder:
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
         require(
-            sys._getframe(1).f_globals.get("__name__") not in _SAMPLER_MODULES,
+            hasattr(self, "__getitem__") or not is_sampling_indices(sys._getframe(1)),
             "A reader is iterated, not indexed, so it is no map-style data set. In place of a DataLoader, use "
             "feedline.readers.pytorch.TorchLoader; in place of transformers.Trainer, "
             "feedline.readers.adapters.huggingface.Trainer.",

@@ -1,5 +1,6 @@
 """One rank's part of the samples."""
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -162,7 +163,7 @@ def follow_group(reader: ReaderBase, ranks: tuple[int, int]) -> bool:
 
     It is done in place, so that references to the steps stay good. Returns whether the share has changed.
     """
-    splitting = {step._step_uid: step for step in splitting_steps(reader)}
+    splitting = {step._step_uid: step for step in splitting_steps(reader) if not _was_given_its_shard(step)}
     changed: set[int] = set()
     for step in reader.walk():
         if any(source._step_uid in changed for source in step.upstream):
@@ -173,6 +174,12 @@ def follow_group(reader: ReaderBase, ranks: tuple[int, int]) -> bool:
             if (split.shard_id, split.num_shards) != before:
                 changed.add(step._step_uid)
     return bool(changed)
+
+
+def _was_given_its_shard(step: ReaderBase) -> bool:
+    args, kwargs = step._step_arguments
+    given = inspect.signature(type(step).__init__).bind_partial(step, *args, **kwargs).arguments
+    return given.get("num_shards") == 1 or None not in (given.get("num_shards"), given.get("shard_id"))
 
 
 def _set_up_anew(step: ReaderBase) -> None:

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 _LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
+_SAMPLERS = ("torch.utils.data.sampler", "torch.utils.data.distributed")
 
 
 def frames_from(frame: FrameType | None) -> Iterator[tuple[str, FrameType]]:
@@ -16,6 +17,11 @@ def frames_from(frame: FrameType | None) -> Iterator[tuple[str, FrameType]]:
     while frame is not None:
         yield str(frame.f_globals.get("__name__")), frame
         frame = frame.f_back
+
+
+def is_sampling_indices(caller: FrameType) -> bool:
+    """Whether one of PyTorch's samplers asks for its data set's length. A BatchSampler only groups what it iterates."""
+    return caller.f_globals.get("__name__") in _SAMPLERS and not hasattr(caller.f_locals.get("self"), "sampler")
 
 
 def lightning_fit_loop(caller: FrameType) -> Any:

@@ -47,15 +47,19 @@ def with_all_ranks(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked_across_ranks(
-    reader: ReaderHolder, batches: Iterator[Any], replicas: int, rows_are_steps: bool = True
+    reader: ReaderHolder, batches: Iterator[Any], replicas: int, rows_are_steps: bool = True, limit: float = math.inf
 ) -> Iterator[Any]:
-    """The reader's pass. It raises, on every rank, what would otherwise be a hang or a wrong share of the data."""
+    """The reader's pass. It raises, on every rank, what would otherwise be a hang or a wrong share of the data.
+
+    The loop takes at most `limit` of the epoch's batches, so the ranks may differ beyond that.
+    """
     if world_size() == 1:
         yield from batches
         return
     first = list(itertools.islice(batches, 1))
     shards = tuple((step.shard_id, step.num_shards) for step in splitting_steps(reader.reader))
-    length = reader.reader.row_count(Epoch(reader.seed))
+    if (length := reader.reader.row_count(Epoch(reader.seed))) is not None:
+        length = int(min(length, limit))
     starts = from_all_ranks(_Start(reader.seed, length, shards, _digest(first[0]) if first else None))
     _require_shared_out(reader, starts, replicas)
     lengths = [start.length for start in starts]

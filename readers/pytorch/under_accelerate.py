@@ -24,6 +24,10 @@ class PreparedLoop(Loop):
     def __init__(self, prepared: Any, in_trainer: bool, training: bool) -> None:
         self._prepared, self._in_trainer, self._training = prepared, in_trainer, training
         self._remedy = _FOR_TRAINER if in_trainer else _FOR_ACCELERATE
+        # The rows are shared out by the DataLoader, which then reads on rank 0, or by a wrapper of its data set.
+        dispatches = hasattr(prepared, "split_batches")
+        self._ranks = world_size() if dispatches else int(getattr(prepared.dataset, "num_processes", 1))
+        self._splits_batches = getattr(prepared if dispatches else prepared.dataset, "split_batches", False)
 
     @classmethod
     def of(cls, caller: FrameType) -> "PreparedLoop | None":
@@ -31,7 +35,8 @@ class PreparedLoop(Loop):
         prepared = None
         while frames and frames[0][0] == "accelerate.data_loader":
             owner = frames.pop(0)[1].f_locals.get("self")
-            prepared = owner if hasattr(owner, "skip_batches") else prepared
+            # What `skip_first_batches` makes of a plain DataLoader has no `iteration`, and only skips.
+            prepared = owner if hasattr(owner, "iteration") else prepared
         if prepared is None:
             return None
         functions = {frame.f_code.co_name for module, frame in frames if module == "transformers.trainer"}
@@ -39,7 +44,7 @@ class PreparedLoop(Loop):
 
     def check(self, reader: ReaderHolder) -> None:
         """Called on every rank, although only rank 0 may go on to read."""
-        ranks = world_size()
+        ranks = self._ranks
         require(
             ranks == 1 or not any(step.num_shards % ranks == 0 for step in splitting_steps(reader.reader)),
             f"Accelerate shares out the rows of a prepared DataLoader between the {ranks} ranks, and the reader is "
@@ -51,7 +56,7 @@ class PreparedLoop(Loop):
         )
 
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
-        epoch, skipped = getattr(self._prepared, "iteration", 0), self._prepared.skip_batches
+        epoch, skipped = self._prepared.iteration, self._prepared.skip_batches
         # Only the Trainer's number can be trusted: Accelerate's own starts at 0 with each DataLoader.
         if not reader._placed and (self._training or epoch > reader.epoch):
             reader.epoch = epoch
@@ -64,9 +69,7 @@ class PreparedLoop(Loop):
         for row in batches:
             rows += 1
             yield row
-        rows_per_step = (self._prepared.batch_size or 1) * (
-            1 if getattr(self._prepared, "split_batches", False) else world_size()
-        )
+        rows_per_step = (self._prepared.batch_size or 1) * (1 if self._splits_batches else self._ranks)
         if math.ceil(rows / rows_per_step) < skipped:
             raise StateError(
                 f"Resuming would discard {skipped} batches, which is more than this epoch has: with an unknown "

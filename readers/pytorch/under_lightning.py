@@ -24,6 +24,8 @@ class LightningLoop(Loop):
     def __init__(self, fit: Any, loader: Any, regrouped: bool) -> None:
         self._fit, self._loader, self._regrouped = fit, loader, regrouped
         self._progress = fit.epoch_loop.batch_progress
+        #: A fit on one device may run in a process group whose other ranks do something else.
+        self._alone = fit.trainer.world_size == 1
         # A training_step that takes `dataloader_iter` may use any number of batches, and nothing is read ahead for it.
         self._batch_per_step = not regrouped and hasattr(fit._data_fetcher, "batches")
         #: Lightning's count of steps when the pass began.
@@ -36,8 +38,19 @@ class LightningLoop(Loop):
         self._unaware = not is_resuming(self._fit) and not reader._placed
         if not self._place(reader):
             return iter(())
-        replicas = (self._fit.trainer.distributed_sampler_kwargs or {}).get("num_replicas", world_size())
-        return self._watched(checked_across_ranks(reader, iter(reader), replicas, not self._regrouped))
+        batches = iter(reader)
+        if not self._alone:
+            replicas = (self._fit.trainer.distributed_sampler_kwargs or {}).get("num_replicas", world_size())
+            batches = checked_across_ranks(reader, batches, replicas, not self._regrouped, self._most_batches())
+        return self._watched(batches)
+
+    def _most_batches(self) -> float:
+        """How far into this epoch `limit_train_batches` and `max_steps` let the loop go."""
+        trainer, most = self._fit.trainer, float(self._fit.max_batches)
+        if trainer.max_steps < 0:
+            return most
+        left = (trainer.max_steps - trainer.global_step) * trainer.accumulate_grad_batches
+        return min(most, float(self._progress.current.processed + left))
 
     def _watched(self, batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
@@ -81,8 +94,8 @@ class LightningLoop(Loop):
             )
         if new_epoch or (ended and self._progress.total.completed < self._progress.total.processed):
             return True  # After a checkpoint from `on_train_batch_end`, the loop itself moves on to the next epoch.
-        alone = len(self._fit._combined_loader.flattened) == 1
-        return not ended and (states.is_mid_epoch(place) or not alone)
+        has_other_loaders = len(self._fit._combined_loader.flattened) > 1
+        return not ended and (states.is_mid_epoch(place) or has_other_loaders)
 
     def _last_batch_is_done(self) -> bool:
         steps, length = self._progress.current, self._fit.max_batches
@@ -102,7 +115,8 @@ class LightningLoop(Loop):
     def saved(self, state: dict[str, Any], caller: str) -> dict[str, Any]:
         if not caller.endswith(".combined_loader"):  # A user's own call may be on one rank only.
             return state
-        return with_all_ranks(states.after_epoch(state) if self._last_batch_is_done() else state)
+        state = states.after_epoch(state) if self._last_batch_is_done() else state
+        return state if self._alone else with_all_ranks(state)
 
 
 def _no_place(reason: str) -> StateError:

@@ -1,7 +1,8 @@
 """Trainings under Accelerate, for trainings.py."""
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, skip_first_batches
+from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader
 from training_data import EPOCHS, reader
 
@@ -56,4 +57,14 @@ def accelerated(record):
             record(f"accelerate {kind}", train, adapted, kind, record.folder / kind)
 
 
-SCENARIOS = [accelerated]
+def unshared(record):
+    """DataLoaders of Accelerate's that leave the sharing out to the reader."""
+
+    def first_epoch(wrap):
+        return [batch["x"].tolist() for batch in wrap(DataLoader(TorchLoader(reader("known")), batch_size=None))]
+
+    record("accelerate only skips", first_epoch, lambda loader: skip_first_batches(loader, 1))
+    record("accelerate for one", first_epoch, lambda loader: prepare_data_loader(loader, None, 1, 0))
+
+
+SCENARIOS = [accelerated, unshared]

@@ -51,7 +51,7 @@ class Reloading(Model):
 
 def trainer_of(callbacks=(), **options):
     if dist.is_initialized():
-        options |= {"devices": 2, "strategy": "ddp", "plugins": [Launched()]}
+        options = {"devices": 2, "strategy": "ddp", "plugins": [Launched()], **options}
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
     options = {"accelerator": "cpu", "max_epochs": EPOCHS, **quiet, **options}
     return lightning.Trainer(callbacks=list(callbacks), enable_checkpointing=bool(callbacks), **options)
@@ -165,6 +165,24 @@ def other_ranks(record):
         record("lightning seeds", fit, TorchLoader(reader("known", seed=dist.get_rank())))
 
 
+class ReloadingBare(Model):
+    def train_dataloader(self):
+        return reader("known")
+
+
+def sound_habits(record):
+    """Ways that look like those that are refused."""
+    if record.ranks == 1:
+        record("lightning bare reloaded", fit, None, model=ReloadingBare(), reload_dataloaders_every_n_epochs=1)
+        return
+    record("lightning uneven limited", fit, bare("uneven")(), limit_train_batches=2)
+    record("lightning uneven by steps", fit, bare("uneven")(), max_steps=2)
+    if dist.get_rank() == 0:
+        options = {"devices": 1, "strategy": "auto", "plugins": None, "max_epochs": 1}
+        record("lightning on one of the ranks", fit, bare("unsharded")(), folder=record.folder, **options)
+    dist.barrier()
+
+
 def module_stages(record):
     def evaluated(stage):
         section = eval_section(5, "shard", {"batch": 2})["EvalReader"]
@@ -207,4 +225,4 @@ def forked_ranks(record):
     record("lightning forked", launch)
 
 
-SCENARIOS = [resumed_fits, interrupted_fits, other_ranks, module_stages]
+SCENARIOS = [resumed_fits, interrupted_fits, other_ranks, sound_habits, module_stages]

@@ -127,6 +127,28 @@ def test_lightning_goes_on_after_an_exception_or_max_steps(recorded, plain_loop,
     assert recorded(0, 1)[f"lightning {how} {kind}"] == plain_loop(kind)
 
 
+def test_lightning_gives_a_bare_reader_that_is_built_anew_its_epoch(recorded, plain_loop):
+    assert recorded(0, 1)["lightning bare reloaded"] == plain_loop("known")
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_lightning_takes_unequal_ranks_that_a_limit_stops_in_time(recorded, plain_loop, rank):
+    expected = plain_loop("uneven", rank, 2, limit=2)
+    assert recorded(rank, 2)["lightning uneven limited"] == expected
+    assert recorded(rank, 2)["lightning uneven by steps"] == expected[:2]
+
+
+def test_one_rank_of_a_group_may_fit_on_its_own(recorded, plain_loop):
+    assert recorded(0, 2)["lightning on one of the ranks"] == plain_loop("unsharded")[:6]
+
+
+@each_rank
+def test_a_sharded_reader_may_be_in_a_loader_of_accelerates_that_does_not_shard(recorded, plain_loop, rank, ranks):
+    epoch = plain_loop("known", rank, ranks)[: 6 // ranks]
+    assert recorded(rank, ranks)["accelerate only skips"] == epoch[1:]
+    assert recorded(rank, ranks)["accelerate for one"] == epoch
+
+
 def test_ranks_that_lightning_starts_share_a_loader_built_before(recorded, plain_loop):
     assert recorded(0, "launched")["lightning forked"] == [plain_loop("known", rank, 2) for rank in range(2)]
 

@@ -111,6 +111,18 @@ def test_given_shards_stay_and_a_bare_chain_is_refused(join_group):
         list(bare)
 
 
+def test_a_file_reader_with_a_given_shard_is_not_opened_anew(tmp_path, join_group, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with TFRecordWriter("rows.tfrecord") as writer:
+        for x in range(4):
+            writer.write({"x": x})
+    config = config_of("tfrecord", {"batch": 2}, path="rows.tfrecord", shard_by="rows", num_shards=2, shard_id=1)
+    reader = reader_main(config, "train")
+    monkeypatch.chdir(tmp_path.parent)
+    join_group(1, 4)
+    assert reader.read_next()["x"].ravel().tolist() == [2, 3]
+
+
 def test_a_file_reader_that_shards_itself_follows_the_group_and_keeps_its_own_place(tmp_path, join_group):
     with TFRecordWriter(tmp_path / "rows.tfrecord") as writer:
         for x in range(8):
