@@ -1,25 +1,21 @@
 """`transformers.Trainer`, with a reader in place of its DataLoader."""
 
-import json
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ...base import ReaderBase
-from ...engine.randomness import Epoch
-from ...errors import StateError, require, warn_once
+from ...errors import require, warn_once
 from ...holder import ReaderHolder
 from ...host.imports import optional
 from ...pytorch import TorchLoader
 from ...pytorch.loops import TrainingLoop
 from ..accelerate import replicas
+from ..state_files import StepSizes, read_state, write_state
 from .evaluation import EvalBatches
 
 transformers = optional("transformers", "feedline.readers.adapters.huggingface")
-
-#: Of the files in a checkpoint, which hold: version, ranks, accumulation, and a reader's `state`.
-_VERSION = 1
 
 
 class _TrainBatches:
@@ -93,17 +89,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         if self._train_loader is not None:
-            step, state = self._before_step or (None, None)
+            step, state = self._before_step or (None, {})
             if step != self.state.global_step:
                 state = self._train_loader.state_dict()
             folder = Path(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
-            folder.mkdir(parents=True, exist_ok=True)
-            saved = {"version": _VERSION, **self._step_sizes(), "state": state}
-            _state_file(folder, self.args.process_index).write_text(json.dumps(saved), encoding="utf-8")
+            write_state(folder, self.args.process_index, self._step_sizes(), state)
         super()._save_checkpoint(model, trial)
 
-    def _step_sizes(self) -> dict[str, int]:
-        return {"ranks": self.args.world_size, "accumulation": self.args.gradient_accumulation_steps}
+    def _step_sizes(self) -> StepSizes:
+        return StepSizes(self.args.world_size, self.args.gradient_accumulation_steps)
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
@@ -112,25 +106,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
         if self.args.ignore_data_skip:
             self._train_loader.reader.epoch = math.ceil(self.state.epoch or 0)
         else:
-            self._train_loader.load_state_dict(self._saved_state(Path(checkpoint), self._train_loader.reader))
-
-    def _saved_state(self, folder: Path, reader: ReaderHolder) -> Any:
-        remedy = "To go on from the start of an epoch, set ignore_data_skip=True."
-        own = _state_file(folder, self.args.process_index)
-        file = own if own.exists() else _state_file(folder, 0)
-        try:
-            saved = json.loads(file.read_text(encoding="utf-8"))
-            if saved["version"] != _VERSION:
-                raise StateError(f"{file} has format version {saved['version']!r}. Upgrade feedline to read it.")
-            sizes, state = {name: saved[name] for name in self._step_sizes()}, saved["state"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise StateError(f"{own}: the reader's state is missing or damaged ({error!r}). {remedy}") from None
-        if sizes != self._step_sizes() and reader.reader.row_count(Epoch(reader.seed)) is not None:
-            raise StateError(
-                f"{folder} was saved with {sizes}, and this run has {self._step_sizes()}, so the Trainer would count "
-                f"the epoch's steps wrongly. Resume with the old numbers. {remedy}"
-            )
-        return state
+            state = read_state(Path(checkpoint), self.args.process_index, self._step_sizes(), self._train_loader.reader)
+            self._train_loader.load_state_dict(state)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         if isinstance(dataloader, _TrainBatches):  # It is at its place already.
@@ -154,7 +131,3 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
         if self._eval_batches is not None:
             self._eval_batches.loss_comes_next = loss is not None
         return loss, *rest
-
-
-def _state_file(folder: Path, rank: int) -> Path:
-    return folder / f"reader_state_{rank}.json"
