@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ...readers import ConfigError, Memory
-from ...readers.errors import suggest
+from ...readers.errors import suggest, warn_once
 from .keys import SECTIONS, Config, list_position, step_name
 from .limits import Budget, Limits
 from .omega import from_omegaconf, is_omegaconf
@@ -125,12 +125,13 @@ class _Resolver:
         name, has_default, default = (part.strip() for part in match[2].removeprefix("env:").partition(","))
         text = os.environ.get(name)
         if text is None and not has_default:
-            if not self.strict and key[0] != "Global":
-                return match[0]
             plain = name.partition(":")[0]  # A shell's default is NAME:-VALUE.
-            raise self.config.error(
-                key, f"the environment variable {name} is not set. Set it, or write a default: ${{env:{plain},VALUE}}."
-            )
+            advice = f"the environment variable {name} is not set. Set it, or write a default: ${{env:{plain},VALUE}}."
+            if self.strict:
+                raise self.config.error(key, advice)
+            if key[0] == "Global":  # The key may be the trainer's, which has its own meaning for the text.
+                warn_once((self.config.place(key), key, name), str(self.config.error(key, advice)))
+            return match[0]
         if text is None and "${" in default:
             return self.expand(default, key, trail)
         if not whole:

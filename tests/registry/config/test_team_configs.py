@@ -143,10 +143,12 @@ def test_variables(write, monkeypatch, text, expected):
     assert load_config(write(f"Global:\n  a: {text}\n  b: 7"))["Global"]["a"] == expected
 
 
-def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch):
+def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch, caplog):
     name = write("Global:\n  a: {b: '${env:UNSET}'}\nLogger: ${env:UNSET}")
     with pytest.raises(ConfigError, match=r"c\.yml:2: Global\.a\.b: the environment variable UNSET is not set"):
-        load_config(name)
+        load_config(name, ["TrainReader.path=${Global.a.b}"])
+    assert load_config(name)["Global"]["a"]["b"] == "${env:UNSET}"  # No reader uses it, so it may be the trainer's.
+    assert "c.yml:2: Global.a.b: the environment variable UNSET is not set" in caplog.text
     assert load_config(name, ["Global.a.b=1"])["Logger"] == "${env:UNSET}"
     monkeypatch.setenv("UNSET", "!!python/name:os.getpid")
     with pytest.raises(ConfigError, match=r"c\.yml:2: .*the value of UNSET.* is refused"):
