@@ -4,6 +4,7 @@ import re
 import signal
 
 import pytest
+
 from windows_skips import pytest_collection_modifyitems, pytest_pycollect_makemodule  # noqa: F401
 
 # A shell starts background jobs with Ctrl-C ignored, which the programs under test would inherit.
