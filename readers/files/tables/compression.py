@@ -5,13 +5,14 @@ import gzip
 import io
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from ...host.imports import optional
 
 SUFFIXES = ("", ".gz", ".zst", ".zstd", ".bz2", ".xz")
-#: What reading damaged data raises. bz2 raises a bare OSError.
+#: What reading damaged data raises.
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
 
 
@@ -21,8 +22,19 @@ def unpacker_for(start: bytes) -> Callable[[BinaryIO], Any] | None:
     if start.startswith(b"\x28\xb5\x2f\xfd") or start[1:4] == b"\x2a\x4d\x18":  # pzstd begins with a skippable frame.
         return _open_zstd
     if start.startswith(b"BZh") and start[4:10] == b"1AY&SY":
-        return bz2.open
+        return _open_bzip2
     return lzma.open if start.startswith(b"\xfd7zXZ\0") else None
+
+
+@contextmanager
+def _open_bzip2(file: BinaryIO) -> Iterator[Any]:
+    try:
+        with bz2.open(file) as unpacked:
+            yield unpacked
+    except OSError as error:
+        if str(error) != "Invalid data stream":  # The module has no exception of its own.
+            raise
+        raise EOFError(error) from None
 
 
 def _open_zstd(file: BinaryIO) -> Any:

@@ -140,7 +140,7 @@ class CSV(TextTable):
     def _number(self, name: str, cell: str) -> Any:
         text = cell
         if self.thousands and re.fullmatch(
-            rf"\s*[+-]?\d{{1,3}}({re.escape(self.thousands)}\d{{3}})+([.,]\d*)?\s*", cell
+            rf"\s*[+-]?[1-9]\d{{0,2}}({re.escape(self.thousands)}\d{{3}})+([{self.decimal}]\d*)?\s*", cell
         ):
             text = text.replace(self.thousands, "")
         try:

@@ -64,7 +64,9 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
     if not settings.delimiter and (other := _overlooked(first, delimiter)):
         delimiter, first = other, _head(text, dialect(other, True, settings.quoted), settings.skip_lines or 0)
     at = 0 if settings.names or settings.skip_lines is not None else header_number(text.name, first)
-    header, below = first[at], first[at + (not settings.names) :]
+    header = first[at]
+    headed = not settings.names or list(map(str.casefold, header.cells)) == [str(n).casefold() for n in settings.names]
+    below = first[at + headed :]
     strip = is_spaced(header.text, delimiter) if settings.strip is None else settings.strip
     names, spare = (settings.names, 0) if settings.names else column_names(header.cells, below)
     if (
@@ -75,9 +77,9 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
         raise DataError(f"{text.name}:{header.line}: is {sign[1]!r} the delimiter? Set `delimiter`.")
     facts.update(names=names, delimiter=delimiter, strip=strip, spare=spare, titles=at and header.line - 1)
     blank, empty, repeats = f"{delimiter} \t\r\n\x1a", 0, 0
-    again = () if settings.names else (header.text.rstrip("\r\n"), MARK + header.text.rstrip("\r\n"))
+    again = (header.text.rstrip("\r\n"), MARK + header.text.rstrip("\r\n")) if headed else ()
     options, begin = dialect(delimiter, strip, settings.quoted), header.line - 1
-    doubts, last = _doubts(below, options), (0, "")
+    doubts, last, joined = _doubts(below, options), (0, ""), 0
     for offset, line, row, cells in _rows(text, options, begin, len(names)):
         if not row.strip(blank) or (cells and len(names) > 1 and not any(cells)):
             empty += 1
@@ -85,10 +87,22 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
             repeats += line != header.line
         else:
             last = line, row
+            if cells and not joined and _looks_like_rows(row, delimiter, len(names)):
+                joined = line
             yield offset, line
+    if joined:
+        doubts.append(f"{joined}: quotes join lines that each look like a row, and they are read as one sample. If "
+                      "quotes are plain text in this file, set quoted: false.")  # fmt: skip
     if _TOTAL.match(last[1]) and not all(parsed(iter([last[1]]), {**options, "strict": False})[: len(names)]):
         doubts.append(f"{last[0]}: this looks like a row of totals, but is read as a sample. If it is none, delete it.")
     facts.update(empty=empty, repeats=repeats, doubts=doubts)
+
+
+def _looks_like_rows(row: str, delimiter: str, width: int) -> bool:
+    """Two stray quotes make one valid cell of all between them. A few lines of prose may have the commas by chance."""
+    if width < 2 or row.count(delimiter) < (2 if delimiter == "\t" else 4) * (width - 1):
+        return False
+    return all(line.count(delimiter) == width - 1 for line in re.findall(r"[^\r\n]+", row))
 
 
 def _require_utf8(text: TextFile) -> None:

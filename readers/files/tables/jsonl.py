@@ -26,7 +26,7 @@ from .values import as_numbers, chosen_columns, missing_value, parse_types, requ
 #: Not strict, so that a tab may stand in a string as it is.
 _DECODER = json.JSONDecoder(strict=False)
 _BLANK = " \t\r\n\x1a"
-_BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
+_BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _RECORDS_AT_ONCE, _BYTES_AT_ONCE = 2048, 1 << 20
 _MOST_KEYS = 10_000
 _ORIGIN_BITS = 40
@@ -216,18 +216,34 @@ def _put_on_single_lines(file: TextFile) -> None:
                 f"{file.name} is one JSON array or holds indented objects, and is larger than max_line_bytes. "
                 "Write one object on each line, as `jq -c '.[]'` does."
             )
-        text, parts, at, last = as_utf8(data, file.name).decode(), [], 0, 0
-        while (begin := _BETWEEN_RECORDS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            try:
-                end = _DECODER.raw_decode(text, begin)[1]
-            except (ValueError, RecursionError) as error:
-                raise DataError(
-                    f"{file.name} is one JSON array or holds indented objects, but is not valid ({error}). Correct it."
-                ) from None
-            line_ends = max(text.count("\n", last, begin), bool(at))
-            parts.append("\n" * line_ends + text[begin:end].replace("\n", " "))
-            at, last = end, begin
-        file.hold("".join(parts).encode())
+        text, parts, last = as_utf8(data, file.name).decode(), [], 0
+        try:
+            for begin, record in _values_in(text):
+                line_ends = max(text.count("\n", last, begin), bool(parts))
+                parts.append("\n" * line_ends + json.dumps(record, ensure_ascii=False))
+                last = begin
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{file.name} begins as one JSON array or as indented objects, but is not valid ({error}). "
+                "Correct it, or write one object on each line."
+            ) from None
+        file.hold("".join(parts).encode(errors="backslashreplace"))  # Half a surrogate pair stays an escape.
+
+
+def _values_in(text: str) -> Iterator[tuple[int, Any]]:
+    """The items of one array, or else the values that follow each other, each after its offset."""
+    in_array = text.lstrip().startswith("[")
+    at = text.index("[") + 1 if in_array else 0
+    while (at := _BETWEEN_RECORDS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        if in_array and text[at] == "]":
+            if text[at + 1 :].strip(_BLANK):  # With a list on each line, the items are not the samples.
+                raise json.JSONDecodeError("more follows the array", text, at)
+            return
+        record, end = _DECODER.raw_decode(text, at)
+        yield at, record
+        at = end
+    if in_array:
+        raise json.JSONDecodeError("it is cut short", text, at)
 
 
 def _declared(dtype: np.dtype[Any], places: dict[str, str]) -> FieldType:

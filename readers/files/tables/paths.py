@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from ...errors import ConfigError, log, require
 from ...storage.locations import Paths, expand, is_url, shown, size_and_version
 
-_SPLIT = re.compile(r"([a-z_]+)-\d+-of-\d+|(train|test|val|valid|validation|dev)\.")
+_SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev)(?![a-z])|([a-z]+)-\d+-of-\d+")
+#: What Hugging Face's `datasets` keeps beside the data: descriptions, and the results of `map` and `filter`.
+_NO_DATA = re.compile(r"dataset_infos?\.json|cache-[0-9a-f]{16}.*\.arrow")
 
 
 def listed(path: Paths) -> list[str]:
@@ -56,16 +58,21 @@ def _below(folder: str, suffixes: Sequence[str]) -> list[str]:
         for entry in entries
         if entry.lower().endswith(tuple(suffixes))
         and not any(map(_is_clutter, re.split(r"[/\\]", entry[len(folder) :])))
+        and not _NO_DATA.fullmatch(os.path.basename(entry))
         and (is_url(entry) or not os.path.isdir(entry))
     ]
+    # Beside JSON lines, a .json file describes them as a rule, and would be read as one more sample.
+    if 0 < len(notes := [file for file in files if file.lower().endswith(".json")]) < len(files):
+        log.warning("Passed over %d .json files, such as %s. If they are data, name them.", len(notes), shown(notes[0]))
+        files = [file for file in files if not file.lower().endswith(".json")]
     require(
         files,
         f"{shown(folder)}: no file here ends in {suffixes[0]}. Correct the path, or name the files by a pattern.",
     )
-    splits = {found[1] or found[2] for file in files if (found := _SPLIT.match(os.path.basename(file)))}
+    splits = {found[1] or found[2] for file in files if (found := _SPLIT.search(file[len(folder) :]))}
     if len(splits) > 1:
         log.warning(
-            "%s holds the splits %s, and all of them are read. For one, use a pattern such as train*.",
+            "%s holds the splits %s, and all of them are read. For one, name its folder, or a pattern such as train*.",
             shown(folder),
             ", ".join(sorted(splits)),
         )

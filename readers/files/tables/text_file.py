@@ -99,7 +99,7 @@ class TextFile:
             return [[len(starts), len(rows)], starts, rows, lines, json.dumps(facts).encode()]
 
         if self._held is None and self.file.size >= _SMALLEST_CACHED:
-            name = f"{kind}-{zlib.crc32(repr(settings).encode()):08x}"
+            name = f"{kind}-{zlib.crc32(repr((settings, self.max_line_bytes)).encode()):08x}"
             table = cached_offsets(self.file, name, 1, parts).ravel()
         else:
             table = np.fromiter(itertools.chain.from_iterable(parts()), np.int64)

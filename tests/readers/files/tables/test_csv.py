@@ -152,6 +152,27 @@ def test_a_cell_that_is_not_of_its_type_is_a_bad_sample(cell, dtype, advice, ope
         list(opened(f"n;x\n1;{cell}\n", types={"x": dtype}))
 
 
+@pytest.mark.parametrize(
+    ("cell", "decimal", "thousands"), [("1,234,56", ".", ","), ("1.234.5", ",", "."), ("0,125", ".", ",")]
+)
+def test_a_thousands_mark_counts_only_in_its_place(cell, decimal, thousands, opened):
+    with pytest.raises(DataError, match="which is no float"):
+        list(opened(f"n;x\n1;{cell}\n", types={"x": "float"}, decimal=decimal, thousands=thousands))
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"), [('n\tt\n1\t"so\n2\tit is"\n', 2), ('n,t\n1,"so\n2,a\n3,b\n4,it is"\n', 4)]
+)
+def test_two_stray_quotes_get_a_warning(content, rows, opened, caplog):
+    opened('n,t\n1,"Well\nyes, it is"\n2,"a, b, c, d, e"\n')
+    assert len(opened(content, quoted=False)) == rows and not caplog.text
+    assert len(opened(content)) == 1 and "t.csv:2: quotes join lines" in caplog.text
+
+
+def test_a_header_that_names_repeats_is_no_sample(opened):
+    assert list(opened("Image,Label\na.png,cat\n", names=["image", "label"])) == [{"image": "a.png", "label": "cat"}]
+
+
 def test_cast_reads_text_and_points_to_the_decimal_option(opened, tmp_path):
     opened("n;x\n1234567890123456789;3,5\n")
     [sample] = read(config_of(CSV, {"cast": {"dtype": "int64", "columns": "n"}}, path=tmp_path / "t.csv"))
@@ -176,7 +197,7 @@ def test_files_are_matched_by_name(opened, tmp_path):
 def test_the_index_of_a_large_file_is_kept_for_its_options_and_content(opened, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     cell = ("x" * 2000 + "\n") * 600
-    opened(f'a,b\n1,"{cell}"\n2,y\n')
+    assert len(opened(f'a,b\n1,"{cell}"\n2,y\n', max_line_bytes=5000)) > 2
     assert list((tmp_path / "cache").rglob("*.csv1-*"))
     again = CSV(tmp_path / "t.csv")
     assert (again.read(0)["b"], again.origin(1)[-4:]) == (cell, ":603")

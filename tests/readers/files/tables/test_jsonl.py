@@ -1,5 +1,6 @@
 """JSON lines, plain and compressed."""
 
+import bz2
 import gzip
 import json
 import math
@@ -49,8 +50,9 @@ def opened(tmp_path):
         json.dumps(RECORDS).encode(),
         json.dumps(RECORDS, indent=2).encode(),
         "\n".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
+        ("\ufeff" + json.dumps(RECORDS, indent=2).replace("\n", "\r\n") + "\r\n").encode(),
     ],
-    ids=["clean", "windows", "mac", "joined", "utf-16", "array", "indented array", "indented objects"],
+    ids=["clean", "windows", "mac", "joined", "utf-16", "array", "indented array", "indented objects", "CRLF array"],
 )
 def test_each_form_gives_the_clean_samples(content, pack, opened):
     reader = opened(pack(content))
@@ -61,6 +63,48 @@ def test_a_record_of_an_array_keeps_its_line(opened):
     assert opened(json.dumps(RECORDS, indent=2)).origin(2).endswith("t.jsonl:10")
     with pytest.raises(DataError, match=r"one JSON array.*line 3"):
         opened('[\n{"a": 1},\n{"a": }\n]')
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[{"role": "user"}, {"role": "bot"}]\n[{"role": "user"}]\n', "more follows the array: line 1"),
+        ('[\n{"a": 1},\n{"a": 2},\n', "cut short"),
+        ('[{"a": 1}', "cut short"),
+    ],
+)
+def test_only_one_whole_array_stands_for_its_items(content, cause, opened):
+    with pytest.raises(DataError, match=cause):
+        opened(content)
+
+
+def test_an_arrays_text_is_kept(opened):
+    assert list(opened('[{"t": "a\nb \\ud83d é"}]')) == [{"t": "a\nb \ud83d é"}]
+
+
+def test_a_folders_descriptions_are_no_samples(opened, tmp_path, caplog):
+    opened('{"features": 1}', "dataset_info.json")
+    opened('[{"n": 1}]', "rows.json")
+    assert list(JSONL(tmp_path)) == [{"n": 1}] and not caplog.text
+    opened('{"n": 2}', "rows.jsonl")
+    assert list(JSONL(tmp_path)) == [{"n": 2}] and "rows.json" in caplog.text
+    assert len(JSONL(tmp_path / "rows*")) == 2
+
+
+@pytest.mark.parametrize("name", ["{}/0.jsonl", "{}.jsonl", "pets_{}.jsonl", "{}-00000-of-00001.jsonl"])
+def test_a_folder_with_several_splits_gets_a_warning(name, tmp_path, caplog):
+    for split, warned in (("train", False), ("contest", "-of-" in name), ("test", True)):
+        (tmp_path / name.format(split)).parent.mkdir(exist_ok=True)
+        (tmp_path / name.format(split)).write_text('{"n": 1}')
+        JSONL(tmp_path)
+        assert ("holds the splits" in caplog.text) == warned
+
+
+def test_damaged_bzip2_is_named(opened):
+    packed = bytearray(bz2.compress(lines({"n": n} for n in range(100))))
+    packed[40] ^= 0xFF
+    with pytest.raises(DataError, match=r"t\.jsonl.*damaged"):
+        opened(bytes(packed))
 
 
 def test_the_first_rows_settle_nothing(opened, tmp_path):
