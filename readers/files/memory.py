@@ -88,7 +88,7 @@ def _by_position(column: Any) -> Any:
     dtype = column.dtype if column.ndim == 1 else None
     if dtype is None or (isinstance(dtype, np.dtype) and dtype.kind in "biufc"):
         return np.ascontiguousarray(column.to_numpy())
-    if dtype.kind == "f":
+    if dtype.kind == "f" and hasattr(dtype, "numpy_dtype"):
         return column.to_numpy(dtype.numpy_dtype, na_value=np.nan)
     if dtype.kind in "biu" and hasattr(dtype, "numpy_dtype") and not column.hasnans:
         return column.to_numpy(dtype.numpy_dtype)

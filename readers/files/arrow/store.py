@@ -62,7 +62,7 @@ class BlockStore:
                 if found is None:
                     busy.append(block)
                 else:
-                    yield block, *found
+                    yield block, found[0], found[1]
             waiting, wait = busy, True
 
     def _path(self, block: int) -> str:
@@ -70,7 +70,7 @@ class BlockStore:
 
     def _existing(self, block: int, load: Callable[[str], T]) -> tuple[T, bool] | None:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            if os.stat(self._path(block)).st_uid == _user():
+            if os.lstat(self._path(block)).st_uid == _user():
                 loaded = load(self._path(block))
                 os.utime(self._path(block))  # It is in use again, so `trim` should keep it.
                 return loaded, False

@@ -100,8 +100,8 @@ class BlockTable(FileReader):
     # Reading
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if job.epoch.shard_offset:  # On another number of ranks, each reads from the windows of several old ones.
-            self._blocks.window = max(self._blocks.window, self.window_blocks * job.epoch.lanes)
+        # On another number of ranks, each reads from the windows of several old ones.
+        self._blocks.window = self.window_blocks * max(job.epoch.lanes if job.epoch.shard_offset else 1, 1)
         if job.epoch != self._epoch:
             self._epoch, self._blocks.decoded = job.epoch, []
         decoded = self._blocks.decoded

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from feedline.readers import FileReader, ReaderError
-from feedline.readers.files.arrow import Parquet, decoded, shards
+from feedline.readers.files.arrow import Parquet, decoded, shards, store
 from feedline.registry import check_reader, reader_main
 from support import config_of, needs, read
 
@@ -155,6 +155,35 @@ def test_an_epoch_goes_on_with_other_numbers_of_ranks(folder, decodings):
             assert max(decodings().values()) == 1
         state = states[0]
     assert sorted(seen) == list(range(ROWS))
+
+
+def test_the_epoch_after_a_change_of_ranks_is_an_ordinary_one(folder, decodings, tmp_path):
+    before, after = (config(folder, "shuffle", shard(0, ranks), {"batch": 10}) for ranks in (4, 2))
+    with reader_main(before, "train") as old, reader_main(after, "train") as new, reader_main(after, "train") as plain:
+        old.read_next()
+        new.load_state_dict(old.state_dict())
+        old.close()
+        assert (len(xs(new)), len(xs(plain))) == (580, 600)
+        assert xs(new) == xs(plain)
+        assert len(list(tmp_path.glob("feedline-*/*.block"))) <= 2 * 8
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_blames_no_sample_and_leaves_nothing(folder, decodings, tmp_path, monkeypatch):
+    write = store.BlockStore._write
+    monkeypatch.setattr(store.BlockStore, "_write", lambda self, path, pieces: write(self, "/dev/full", pieces))
+    with pytest.raises(ReaderError, match=r"No space left.*TMPDIR"):
+        read(config(folder, "shuffle", {"batch": 8}, on_error="skip", num_workers=2))
+    assert not list(tmp_path.glob("feedline-*"))
+
+
+def test_a_killed_jobs_folder_is_deleted_and_a_running_ones_is_kept(folder, decodings, tmp_path):
+    for name in ("killed", "running"):
+        (tmp_path / f"feedline-blocks-{name}").mkdir()
+        (tmp_path / f"feedline-blocks-{name}" / "0.block").write_bytes(b"of other data")
+    os.utime(tmp_path / "feedline-blocks-killed", (0, 0))
+    assert xs(read(config(folder, {"take": 5}, {"batch": 5}))) == list(range(5))
+    assert [path.name for path in tmp_path.glob("feedline-*")] == ["feedline-blocks-running"]
 
 
 @pytest.mark.parametrize(

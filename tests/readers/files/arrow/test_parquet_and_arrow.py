@@ -75,7 +75,7 @@ def test_every_kind_of_column_has_its_exact_values(form, tmp_path):
     for name in table.column_names:
         assert plain(list(kind(path, columns=[name]))) == table.select([name]).to_pylist()
         assert plain(reader.read_field(name)) == table[name].to_pylist()
-    if form == "parquet":
+    if form in ("parquet", "packed file", "stream"):
         check_reader(config_of(kind, "shuffle", path=path), workers=[2])
 
 
@@ -127,6 +127,21 @@ def test_shards_are_matched_by_name_and_widened(form, tmp_path, caplog):
         ]
     assert (samples[0]["n"].dtype, samples[0]["l"].dtype) == (np.int64, np.int64)
     assert "has no column 'new'" in caplog.text
+
+
+def test_members_of_structs_are_matched_by_name(tmp_path):
+    write(tmp_path / "0.parquet", {"m": [{"a": 1, "b": 2}], "l": [[{"a": 1, "b": 2}]]})
+    write(tmp_path / "1.parquet", {"m": [{"b": 4, "c": "x", "a": 3}], "l": [[{"b": 4, "a": 3}]]})
+    assert plain(list(Parquet(tmp_path))) == [
+        {"m": {"a": 1, "b": 2, "c": None}, "l": [{"a": 1, "b": 2}]},
+        {"m": {"a": 3, "b": 4, "c": "x"}, "l": [{"a": 3, "b": 4}]},
+    ]
+
+
+def test_the_caches_of_datasets_are_no_shards(tmp_path):
+    for name in ("pets-train.arrow", "cache-0123456789abcdef.arrow", "cache-0123456789abcdef_00000_of_00002.arrow"):
+        write(tmp_path / name, {"n": [1]}, "stream")
+    assert len(Arrow(tmp_path)) == 1
 
 
 @pytest.mark.parametrize(
