@@ -42,7 +42,7 @@ class RecordFiles(FileReader):
     """
 
     random = False
-    neutral_options = ("path", "max_record_bytes")
+    neutral_options: tuple[str, ...] = ("path", "max_record_bytes")
     #: The format's name, for messages and the cache.
     kind: str
     #: Raised when `_scan` comes to find other things in the same file, so that no older index is used.

@@ -100,7 +100,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
 
     @sampler.setter
     def sampler(self, sampler: Any) -> None:
-        vars(self)["sampler"] = sampler
+        self.__dict__.update(sampler=sampler)
 
     def _deliver(self, batches: Iterator[Any], this_pass: object) -> Iterator[Any]:
         ahead: deque[_Staged] = deque()

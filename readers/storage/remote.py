@@ -169,7 +169,7 @@ def _fetch_whole(url: str, first_attempt: Whole | Exception | None = None) -> Wh
         with store_of(url).whole() as (status, pieces):
             if status.size > LONGEST_REQUEST:
                 return status, None
-            kept, size = [], 0
+            kept, size = list[bytes](), 0
             try:
                 for piece in pieces:
                     size += len(piece)

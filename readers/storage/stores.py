@@ -78,7 +78,8 @@ def _server(url: str) -> object:
 
 
 def store_of(url: str) -> Store:
-    if (shared := getattr(_this_thread, "connections", Connections()).store_of(url)) is not None:
+    connections: Connections | None = getattr(_this_thread, "connections", None)
+    if connections and (shared := connections.store_of(url)) is not None:
         return shared
     protocol = url.partition(":")[0]
     package = f"'feedline[{_EXTRAS.get(protocol, 'remote')}]'"

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..errors import ConfigError, DataError
 
@@ -77,7 +77,8 @@ def quoting_advice(classes: Iterable[object], name: str) -> str:
     import yaml
 
     plain = re.fullmatch(r"[\w.:~+-]{1,30}", name)
-    kind = yaml.resolver.Resolver().resolve(yaml.ScalarNode, name, (True, False)) if plain else ":str"
+    resolver: Any = yaml.resolver.Resolver()
+    kind = resolver.resolve(yaml.ScalarNode, name, (True, False)) if plain else ":str"
     if kind.endswith(":str") or re.fullmatch(r"-?(0|[1-9]\d*)", name):
         return ""
     return f' YAML does not read {name} as text: put it in quotes in `classes`, as "{name}".'

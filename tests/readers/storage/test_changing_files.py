@@ -53,6 +53,26 @@ def test_a_file_that_is_copied_over_is_refused_and_then_read_anew(kind, keep_tim
     assert list(reader(tmp_path / "old/a"))[20]["label"] in ("new", b"new")
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_touched_file_and_a_copy_on_another_host_are_the_same_file(kind, tmp_path, monkeypatch):
+    reader_class, file = write(kind, tmp_path / "a", ["old"] * 4)
+    with r.ReaderHolder(reader_class(tmp_path / "a")) as holder:
+        holder.read_next()
+        state, sent, labels = holder.state_dict(), pickle.dumps(holder.reader), [row["label"] for row in holder]
+        os.utime(file, (1, 1))
+        assert [row["label"] for row in holder] == labels
+    os.replace(shutil.copyfile(file, tmp_path / "copy"), file)
+    with pytest.raises(r.DataError, match="replaced"):
+        list(pickle.loads(sent))
+    monkeypatch.setattr("platform.node", lambda: "another host")
+    with r.ReaderHolder(pickle.loads(sent)) as holder:
+        holder.load_state_dict(state)
+        assert [row["label"] for row in holder] == labels[1:]
+    with r.ReaderHolder(reader_class(tmp_path / "a")) as holder:
+        holder.load_state_dict(state)
+        assert len(list(holder)) == 3
+
+
 def test_a_large_file_is_compared_in_parts_and_a_touch_draws_a_warning(tmp_path, caplog):
     _, file = write("tfrecord", tmp_path / "a", ["old"] * 600, size=4000)
     _, other = write("tfrecord", tmp_path / "b", ["new"] * 600, size=4000)
