@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ...errors import DataError, ReaderError
-from ...host.file_lock import file_lock
+from ...host.system import locked, open_descriptor
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class BlockStore:
         self._make_folder()
         partial = os.path.join(self._folder, f"{block}.{secrets.token_hex(4)}.part")
         try:
-            with file_lock(os.path.join(self._folder, f"{block % _LOCKS}.lock"), wait) as held:
+            with _lock(os.path.join(self._folder, f"{block % _LOCKS}.lock"), wait) as held:
                 if not held or (found := self._existing(block, load)):
                     return found if held else None
                 try:
@@ -148,6 +148,19 @@ class BlockStore:
             for entry in entries:
                 if entry.name.startswith(_PREFIX) and time.time() - entry.stat().st_mtime > _STALE_SECONDS:
                     shutil.rmtree(entry.path, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _lock(path: str, wait: bool) -> Iterator[bool]:
+    """Whether the lock was had. It only saves work, so where the file system has none, everybody has it."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, descriptor := open_descriptor(path, writable=True))
+        held = True
+        try:
+            stack.enter_context(locked(descriptor, wait))
+        except OSError as error:
+            held = not isinstance(error, BlockingIOError)
+        yield held
 
 
 def _user() -> int:
