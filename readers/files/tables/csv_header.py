@@ -27,8 +27,10 @@ def header_number(name: str, head: list[HeadRow]) -> int:
     widths = Counter(len(cells) for cells in table[1:] + table[-1:] if len(cells) > 1) or {len(table[0]): 1}
     width = max(widths, key=lambda size: (widths[size], size))
     used = max(_reach(cells) for cells in table if len(cells) == width)
+    # Doubled line ends put an empty line after every row, which sets none of them apart.
+    steps = [below.line - row.line for row, below in itertools.pairwise(head)]
     for at, cells in enumerate(table):
-        reach, gap = _reach(cells), at + 1 < len(head) and head[at + 1].line > head[at].line + 1
+        reach, gap = _reach(cells), at < len(steps) and steps[at] > min(*steps, 2)
         if reach == 1 < used or (reach < used and (gap or at)) or 2 * reach < used > len(cells):
             continue
         if (gap or not all(cells[1:used])) and names_numbers(table[at + 1 :]) and all(table[at + 1][:used]):

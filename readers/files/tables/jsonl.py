@@ -216,7 +216,7 @@ def _put_on_single_lines(file: TextFile) -> None:
                 f"{file.name} is one JSON array or holds indented objects, and is larger than max_line_bytes. "
                 "Write one object on each line, as `jq -c '.[]'` does."
             )
-        text, parts, last = as_utf8(data, file.name).decode(), [], 0
+        text, parts, last = as_utf8(data, file.name).decode(), list[str](), 0
         try:
             for begin, record in _values_in(text):
                 line_ends = max(text.count("\n", last, begin), bool(parts))

@@ -169,6 +169,11 @@ def test_two_stray_quotes_get_a_warning(content, rows, opened, caplog):
     assert len(opened(content)) == 1 and "t.csv:2: quotes join lines" in caplog.text
 
 
+def test_doubled_line_ends_make_no_title_of_the_header(opened):
+    content = "id,age\na,unknown\nb,1\nc,2\nd,3\n"
+    assert list(opened(content.replace("\n", "\r\r\n"))) == list(opened(content))
+
+
 def test_a_header_that_names_repeats_is_no_sample(opened):
     assert list(opened("Image,Label\na.png,cat\n", names=["image", "label"])) == [{"image": "a.png", "label": "cat"}]
 
