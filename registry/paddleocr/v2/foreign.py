@@ -19,6 +19,7 @@ from ....readers.errors import require, suggest
 from ....readers.file_reader import detached
 from ....readers.transforms.partners import PartnerTransform
 from .fields import NATIVE_NAMES
+from .literals import require_plain_operator
 
 _KEYS = {field: key for key, field in NATIVE_NAMES.items()}
 
@@ -51,7 +52,7 @@ class ForeignOperator(PartnerTransform):
         bypass: int,
         known: Sequence[str] = (),
     ) -> None:
-        require(name.isidentifier(), f"{name!r} is no name of an operator.")  # ppocr evaluates it.
+        require_plain_operator(name, {**(arguments or {}), **settings})
         self.name, self.arguments, self.settings = name, arguments, dict(settings)
         nearest = suggest(name, known) if name not in known else ""
         self.advice = f" {nearest}" if nearest.startswith("Did") else ""

@@ -3,17 +3,20 @@
 import os
 from collections import UserList
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ....readers import ConfigError, DataError, ReaderBase, ReaderHolder
+from ....readers.engine.chunk import Array
 from ....readers.engine.randomness import Epoch
 from ....readers.errors import log, require, require_choice, require_count
 from ....readers.host.imports import optional
 from ...build import build
 from ...config.keys import Config
 from .foreign import import_ppocr
+from .literals import require_class_name
 from .transforms import mapping_at
 from .translate import DATA_SETS, SECTIONS, Translation, translate
 
@@ -33,6 +36,8 @@ def build_dataloader(config: Mapping[str, Any], mode: str, device: Any, logger: 
     section = mapping_at(loaded, (mode,), loaded.get(mode))
     name = mapping_at(loaded, (mode, "dataset"), section.get("dataset")).get("name")
     if name not in DATA_SETS:
+        with loaded.at((mode, "dataset", "name")):
+            require_class_name(name, "a data set")
         return _stock_builder(name, logger or log)(config, mode, device, logger, seed)
     paddle = optional("paddle", "build_dataloader", "paddlepaddle")
     settings = mapping_at(loaded, ("Global",), loaded.get("Global") or {})
@@ -46,7 +51,14 @@ def build_dataloader(config: Mapping[str, Any], mode: str, device: Any, logger: 
     (logger or log).info("feedline reads %s: %s", mode, " > ".join(step.step_name for step in reader.walk()))
     # A reset tells the epoch, which a resumed run needs. But the trainers that pass a seed would build a new loader.
     need_reset = translation.redraws or (mode == "Train" and seed is None)
-    return DataLoader(holder, translation, need_reset, lambda array: paddle.to_tensor(array, place=device))
+    return DataLoader(holder, translation, need_reset, partial(_tensor, paddle, device))
+
+
+def _tensor(paddle: Any, device: Any, array: Array) -> Any:
+    """On the CPU, images and maps are not copied. The tensor keeps its array, and so the memory, for itself."""
+    if str(device) == "Place(cpu)" and array.dtype == np.float32 and array.flags.carray:
+        return paddle.utils.dlpack.from_dlpack(array)
+    return paddle.to_tensor(array, place=device)
 
 
 def _rank() -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Each operator's arguments, as a signature, and the steps that it becomes."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,9 +11,8 @@ from ....readers.transforms.text.join import JoinTextLines
 from ...config.yaml_file import Key
 from ...plan import Step
 from . import crops, labels, layout, line_augment, maps, page_augment
+from .literals import parsed_scale
 from .moves import Move
-
-_NUMBER = r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*"
 
 
 class NotBuiltIn(Exception):
@@ -65,14 +63,9 @@ def _normalize(
     std: Sequence[float] = (0.229, 0.224, 0.225),
     order: str | None = "chw",
 ) -> None:
-    if isinstance(scale, str):
-        found = re.fullmatch(f"{_NUMBER}(?:/{_NUMBER})?", scale)
-        if not found or not float(found[2] or 1):
-            raise ConfigError(f"scale must be a number, or a fraction such as 1./255., not {scale!r:.60}.")
-        scale = float(found[1]) / float(found[2] or 1)
     if order == "chw":
         chain.add(layout.MoveChannels, "channel_last", first=False)
-    chain.add(Normalize, mean=mean, std=std, scale=scale, layout="CHW" if order == "chw" else "HWC")
+    chain.add(Normalize, mean=mean, std=std, scale=parsed_scale(scale), layout="CHW" if order == "chw" else "HWC")
 
 
 def _to_chw(chain: Chain) -> None:

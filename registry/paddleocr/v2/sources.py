@@ -1,6 +1,7 @@
 """PaddleOCR's data sets: the lines, the share of them that an epoch takes, and a sample's first fields."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from ....readers.engine.randomness import Epoch, Indices, permute
 from ....readers.engine.spec import Spec
 from ....readers.errors import require
 
+_NAMES = re.compile(r'\[ *"')
+
 
 class DataSetLines(LabelList):
     """A label ends at the next delimiter, and a name that is a JSON list stands for a random one of its entries."""
@@ -23,7 +26,7 @@ class DataSetLines(LabelList):
 
     def read(self, index: int, rng: np.random.Generator) -> Sample:  # type: ignore[override]
         line = self._line(index)
-        if not line.startswith('["'):
+        if not _NAMES.match(line):
             return super().read(index)
         entry, label = self._split(line)[:2]
         try:

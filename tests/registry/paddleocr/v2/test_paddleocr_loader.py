@@ -159,8 +159,9 @@ def test_lines_and_dictionaries_as_users_save_them(letters, tmp_path, saved):
     assert epoch(loader_of(config))[0][0].tolist() == [[1, 8, 6], [5, 0, 0]]
 
 
-def test_a_list_of_names_stands_for_any_of_them(letters, tmp_path):
-    (tmp_path / letters).write_text('["lines0.png", "lines1.png"]\ta\n' * 20)
+@pytest.mark.parametrize("names", ['["lines0.png", "lines1.png"]', '[ "lines0.png","lines1.png" ]'])
+def test_a_list_of_names_stands_for_any_of_them(letters, tmp_path, names):
+    (tmp_path / letters).write_text(f"{names}\ta\n" * 20)
     assert set(labels(loader_of(config_with(section(letters, [], "img_path"))))) == {"./lines0.png", "./lines1.png"}
 
 
@@ -238,6 +239,11 @@ def test_lists_of_unequal_length_are_refused(tmp_path):
         ([{"RecAug": {"tia_prob": "high"}}], {}, r"RecAug.tia_prob: expected a number"),
         ([{"RecAug": None, "tia_prob": 1}], {}, "Indent its arguments"),
         (["print(1)"], {}, "no name of an operator"),
+        ([{"open": {"file": "lines.txt", "mode": "w"}}], {}, "no name of an operator"),
+        (["\uff45xit"], {}, "no name of an operator"),
+        ([{"MultiLabelEncode": {"gtc_encode": "print(1)"}}], {}, "no name of an encoder"),
+        ([{"NormalizeImage": {"scale": "print(1)"}}], {"ppocr_operators": "NormalizeImage"}, "scale must be a number"),
+        ([], {"name": "print(1)"}, r"Train.dataset.name: 'print\(1\)' is no name of a data set"),
         ([], {"ratio_list": [1.5]}, r"ratio_list: a ratio is from 0 to 1"),
         ([], {"ratio_list": [0.5, 0.5]}, "2 ratios for 1 label files"),
         ([], {"ratio_list": 0.001}, "leave no line"),
@@ -250,6 +256,11 @@ def test_lists_of_unequal_length_are_refused(tmp_path):
 def test_a_wrong_config_is_named(letters, operators, keys, message):
     with pytest.raises(ConfigError, match=message):
         loader_of(config_with(section(letters, operators, "image", **keys)))
+
+
+def test_global_cannot_hand_ppocr_text_to_evaluate_either(letters):
+    with pytest.raises(ConfigError, match="no name of an encoder"):
+        loader_of(config_with(section(letters, ["MultiLabelEncode"], "image"), gtc_encode="print(1)"))
 
 
 def test_stray_keys_pass_and_a_misspelt_one_draws_a_warning(letters, caplog):
