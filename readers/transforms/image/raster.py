@@ -4,6 +4,7 @@ import numpy as np
 
 from ...engine.chunk import Array
 from ...engine.failures import is_out_of_memory
+from ...engine.job import note
 from ...errors import DataError
 from ...host.opencv import cv2
 from .headers import Header
@@ -81,12 +82,17 @@ def _white_of(image: Array) -> int:
     low, high = image.min(), image.max()
     floats = image.dtype.kind == "f"
     whites = (1, 255, 65535) if floats else (255, 65535, 2**31 - 1)
+    whole = not floats or np.array_equal(image, np.rint(image))
     for white in whites:
-        if low >= -white / 512 * floats and high <= white * (_OVERSHOOT if floats else 1):
+        # Resampling leaves fractions, so whole numbers above white belong to the next range, if there is one.
+        most = white * _OVERSHOOT if floats and (not whole or white == whites[-1]) else white
+        if low >= -white / 512 * floats and high <= most:
             # Just past one range and nearly black in the next, it may as well be an overexposed image of the first.
-            dark = white != whites[0] and high < white / 32
-            if not dark or (white == 255 and np.array_equal(image, np.rint(image))):
-                return white
+            if white != whites[0] and high < white / 32 and not (whole and white == 255 and low >= 0):
+                if low < 0:  # Such as -1 to 1.
+                    break
+                note(f"nearly black {image.dtype} image, with {white} as white. For another scale, decode with `map`")
+            return white
     raise DataError(
         f"the image's {image.dtype} values run from {low} to {high}, which fits no usual scale "
         f"(0 to {whites[0]}, {whites[1]} or {whites[2]}). Convert it, or decode it with `map`.",

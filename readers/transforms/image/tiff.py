@@ -6,6 +6,7 @@ three 8-bit colours, it leaves the work to libtiff, which knows the other layout
 
 import struct
 
+from ...engine.job import note
 from ...errors import DataError
 from .headers import BITS, ORIENTATION, tiff_tags
 
@@ -46,6 +47,11 @@ class TiffLayout:
                 return not (plain or (blend and self.alpha))
             if unsigned and self.bits == 16 and self.model != _PALETTE:
                 return not (plain and blend)
+            if (self.numbers, self.bits) == (2, 8) and self.model in (_GREY, _RGB):
+                return False
+            if self.bits >= 32 and self.model == _GREY and self.bands >= 3 and not (self.planar or self.alpha):
+                note("TIFF with several grey bands, of which the first three are taken as red, green and blue")
+                return False
             if plain or self.model in (32844, 32845):  # The last two are SGI's LogLuv, which OpenCV makes floats.
                 return False
         raise DataError(

@@ -54,11 +54,30 @@ def test_every_tiff_layout_is_right_or_named(dtype, model):
             refusal = str(error)
         if refusal is None:
             expected = shown * BAND / 255 + 255 - BAND if extra == (2,) else shown
+            if (model, extra) == ("minisblack", (0, 0)) and kind.itemsize == 4:
+                expected = np.dstack([shown, BAND, BAND])
             assert np.abs(found - expected).max() <= 2, (extra, planar, tile)
         else:
             assert f"{8 * kind.itemsize}-bit" in refusal
             usual = kind.kind == "u" and kind.itemsize <= 2 and not tile and model != "separated"
             assert not (usual and (not extra or (model, extra) == ("rgb", (0,)))), refusal
+
+
+@needs("tifffile")
+@pytest.mark.parametrize("planar", [False, True])
+def test_signed_bytes_are_read_in_any_order(planar):
+    assert (decode(tiff((RGB // 2).astype("i1"), planar, photometric="rgb")) == RGB // 2).all()
+    bands = tiff((RGB // 2).astype("i1"), planar, photometric="minisblack", extrasamples=(0, 0))
+    assert (decode(bands) == RGB[..., :1] // 2).all()
+
+
+@needs("tifffile")
+@pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
+def test_three_deep_bands_without_a_colour_model_are_colours(dtype, caplog):
+    data = tiff(RGB.astype(dtype), photometric="minisblack", extrasamples=(0, 0))
+    reader = DecodeImage(Memory([{"image": data}]))
+    assert [sample["image"].tolist() for sample in reader] == [RGB.tolist()]
+    assert "taken as red, green and blue" in caplog.text
 
 
 @needs("tifffile")
@@ -117,8 +136,18 @@ def test_floats_just_past_their_range_are_clipped(values, expected):
     assert decode(floats(*values))[0, :, 0].tolist() == expected
 
 
-@pytest.mark.parametrize("values", [(0.5, 2.5), (100, 400), (0.5, np.nan), (0.5, np.inf)])
-def test_floats_between_two_ranges_are_refused(values):
+@pytest.mark.parametrize(
+    ("values", "dtype", "expected"),
+    [((0.6, 2.6), "f4", [1, 3]), ((0, 257), "f4", [0, 1]), ((257, 1028), "i4", [1, 4]), ((257, 1028), "i2", [1, 4])],
+)
+def test_a_dark_image_is_kept_and_counted(values, dtype, expected, caplog):
+    reader = DecodeImage(Memory([{"image": cv2.imencode(".tiff", np.array([values], dtype))[1].tobytes()}]))
+    assert [sample["image"][0, :, 0].tolist() for sample in reader] == [expected]
+    assert "nearly black" in caplog.text
+
+
+@pytest.mark.parametrize("values", [(-1, 1), (-0.3, 1), (0.5, np.nan), (0.5, np.inf)])
+def test_floats_that_fit_no_range_are_refused(values):
     with pytest.raises(DataError, match="fits no usual scale"):
         decode(floats(*values))
 
