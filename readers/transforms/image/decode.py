@@ -7,7 +7,7 @@ import numpy as np
 
 from ...base import ReaderBase
 from ...engine.chunk import Absent, Array, Chunk, Sample
-from ...engine.job import Job
+from ...engine.job import Job, note
 from ...engine.spec import Field, Spec, describe
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...host.opencv import cv2
@@ -57,6 +57,7 @@ class DecodeImage(ImageTransform):
         self.background = levels if alpha == "blend" else None
         self.min_size = None if min_size is None else height_and_width(min_size, "min_size")
         self._step_targets = marks_for(self)
+        self._step_moves = field if self.min_size else None
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = {**spec, self.field: Field(np.uint8, (None, None, 1 if self.color == "gray" else 3))}
@@ -81,6 +82,10 @@ class DecodeImage(ImageTransform):
     def _fit_targets(self, sample: Sample, data: Any, shrink: int) -> None:
         """Check that masks and boxes were made for an image of this size, and shrink them with it."""
         size = full = sample[self.field].shape[:2]
+        drawn = any(mark.role in ("boxes", "points") and name in sample for name, mark in self._step_targets.items())
+        # Where the size stays, nothing shows which way up the image was when they were drawn.
+        if drawn and self.exif and 1 < _orientation(self._as_bytes(data)) <= (8 if size[0] == size[1] else 4):
+            note("image turned by EXIF without its boxes or points. If they are for the stored pixels, set exif: false")
         if shrink > 1:
             height, width, orientation, _ = jpeg_header(self._as_bytes(data))
             full = (width, height) if self.exif and orientation > 4 else (height, width)
@@ -137,6 +142,10 @@ class DecodeImage(ImageTransform):
             f"{self.max_pixels:,}. Raise it, or shrink the image.",
             "image too large",
         )
+
+
+def _orientation(data: bytes) -> int:
+    return jpeg_header(data)[2] if data.startswith(b"\xff\xd8") else read_header(data).orientation
 
 
 def file_bytes(value: Any, field: str) -> bytes | None:

@@ -34,6 +34,8 @@ _FLAGS = {
 }
 _INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "int16", "float32", "float64")))
 _MASK_NAME = re.compile(r"(?<![a-z])(masks?|seg|segmentations?|labels?|labelmap|annotations?)(?![a-z])", re.IGNORECASE)
+_USUAL_BOXES_AND_POINTS = frozenset(("boxes", "bboxes", "keypoints"))
+_USUAL_MASKS = frozenset(("mask", "masks"))
 _SMOOTHED = "a smooth interpolation invents ids between those of a mask"
 _REMEDY = "Name it in the `masks` of the step that resizes its image, or set interpolation: nearest"
 
@@ -82,6 +84,8 @@ class GeometricTransform(ImageTransform):
     added_axes: tuple[int, ...] = ()
     _step_targets: Marks = {}  # noqa: RUF012
     _step_mask_fill: float | None = None
+    #: Names that suggest that a field should follow the image, though nobody has said so.
+    _step_unnamed: frozenset[str] = frozenset()
 
     def use_field(self, field: str) -> None:
         super().use_field(field)
@@ -102,7 +106,16 @@ class GeometricTransform(ImageTransform):
                 not (self.batched and mark.role in ("boxes", "points") and name in self.source.spec),
                 f"{self.step_name} cannot move the {mark.role} in '{name}' after batch. Put it before batch.",
             )
-        own = vars(self)["_step_all_marks"].get(self.field)
+        marks = vars(self)["_step_all_marks"]
+        if self.field == "image":  # Without draws, a second step on the mask can do the same to it.
+            self._step_unnamed = (_USUAL_BOXES_AND_POINTS | (_USUAL_MASKS if self.random else set())).difference(marks)
+        own = marks.get(self.field)
+        if own and own.role in MASKS and self.random and own.image in self.source.spec:
+            warn_once(
+                (self._step_uid, "alone"),
+                f"{self.step_name} moves the mask '{self.field}' by draws of its own, so it no longer fits "
+                f"'{own.image}'. Remove this step: the mask follows that image's steps by itself.",
+            )
         if self._smooths() and ((own and own.role in MASKS) or _MASK_NAME.search(self.field)):
             warn_once((self._step_uid, "mask"), f"'{self.field}' looks like a mask, and {_SMOOTHED}. {_REMEDY}.")
 
@@ -116,7 +129,16 @@ class GeometricTransform(ImageTransform):
 
     def moves_other_fields(self, fields: Mapping[str, Any]) -> bool:
         """Whether any of these fields follows the image, so that a fast path for images alone must decline."""
+        self._warn_of_unnamed(fields)
         return self.moves_polygons(fields) or any(name in fields for name in self._step_targets)
+
+    def _warn_of_unnamed(self, fields: Mapping[str, Any]) -> None:
+        for name in self._step_unnamed.intersection(fields):
+            warn_once(
+                (self._step_uid, name),
+                f"{self.step_name} moves the image and leaves '{name}' as it is. If that belongs to the image, name it "
+                "in the masks, boxes or points of the first step that moves the image. If not, rename it.",
+            )
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         """One height x width x channels image as it should become, and where that takes each point."""
@@ -144,6 +166,7 @@ class GeometricTransform(ImageTransform):
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         image = self.image_of(sample)
+        self._warn_of_unnamed(sample)
         if self.field != "image" and self._smooths() and _holds_ids(image):
             note(f"'{self.field}' has few values, as a mask does, and {_SMOOTHED}. {_REMEDY}")
         sample[self.field], matrix = self._warp_any(image, draws)

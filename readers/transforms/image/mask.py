@@ -21,6 +21,7 @@ from .headers import read_header
 from .jpeg import jpeg_header
 from .targets import channels_last, fill_of
 from .tiff import TiffLayout
+from .tracing import steps_that_move
 
 
 def _pillow() -> Any:
@@ -54,6 +55,12 @@ class DecodeMask(Transform):
         load_opencv()
         _pillow()
         require(not self.batched, "decode_mask works on single samples. Put it before `batch`.")
+        for step in steps_that_move(source, image):
+            require(
+                not step.random or field in step._step_all_marks,
+                f"{step.step_name} has already moved '{image}' at random, so the mask would not fit it. "
+                "Put decode_mask before that step.",
+            )
         require_count("max_pixels", max_pixels)
         self.field, self.image, self.max_pixels = field, image, max_pixels
         self.needs = (field,) if root is None else ()

@@ -22,7 +22,14 @@ def marks_of(reader: ReaderBase) -> Marks:
     marks: Marks = {}
     for source in reader.upstream:
         for name, mark in marks_of(source).items():
-            marks[name] = mark._replace(stated_sizes=mark.stated_sizes + marks.get(name, Mark("id")).stated_sizes)
+            other = marks.get(name, Mark("id"))
+            if mark.names and other.names and mark.names != other.names:
+                warn_once(
+                    (reader._step_uid, name),
+                    f"The sources of {reader.step_name} list other classes for '{name}', so one number may stand for "
+                    "two. Give them the same `classes`.",
+                )
+            marks[name] = mark._replace(stated_sizes=mark.stated_sizes + other.stated_sizes)
     if marks and len(reader.upstream) == 1 and not reader.batched and _runs_users_code(reader):
         before, after = reader.upstream[0].probe(), reader.probe()
         marks = _renamed(marks, _renames_seen(marks, before, after, reader))
@@ -51,6 +58,8 @@ def marks_for(
     for role, listed in named.items():
         for name in listed:
             known = name in marks and marks[name].role in (role, "instances" if role == "mask" else role)
+            if not known:
+                _warn_if_left_behind(step, name, role)
             marks[name] = marks[name]._replace(image=field) if known else Mark(role, field)  # type: ignore[arg-type]
     step.needs = (*step.needs, *names, *_listed(per_object or ()))
     if per_object is not None:
@@ -60,8 +69,27 @@ def marks_for(
         usual = [name for name in _OBJECT_FIELDS if name in samples[0]]
         marks = _with_per_object(marks, usual)
         marks = _with_per_object(marks, _as_many_as_boxes(marks, samples, samples[0].keys() - {field}, step))
-    step._step_all_marks = marks
+    step._step_all_marks, step._step_moves = marks, field
     return {name: mark for name, mark in marks.items() if mark.image == field and name != field}
+
+
+def steps_that_move(source: ReaderBase, field: str) -> list[Any]:
+    """The steps so far that move the pixels of this image, under whatever name it had then."""
+    steps: list[Any] = [source] if getattr(source, "_step_moves", None) == field else []
+    old = {new: old for old, new in getattr(source, "_step_renames", {}).items()}.get(field, field)
+    return [step for earlier in source.upstream for step in steps_that_move(earlier, old)] + steps
+
+
+def _warn_if_left_behind(step: Any, name: str, role: str) -> None:
+    """A mask that missed a step without draws either has another size, which is refused, or was made to fit."""
+    for earlier in steps_that_move(step.source, step.field):
+        if (earlier.random or role != "mask") and name in earlier.source.spec:
+            remedy = "Remove its min_size" if hasattr(earlier, "min_size") else "Name it there"
+            warn_once(
+                (step._step_uid, name),
+                f"{step.step_name} names '{name}', but the earlier {earlier.step_name} moves the image without it, so "
+                f"the two no longer fit. {remedy}.",
+            )
 
 
 def first_boxes(marks: Marks) -> str | None:
@@ -94,7 +122,8 @@ def _renames_seen(marks: Marks, before: list[Sample], after: list[Sample], step:
         return renames
     new = [name for name in after[0] if name not in before[0]]
     for old in (name for name in marks if name in before[0] and name not in after[0]):
-        for alike in (np.array_equal, lambda one, other: np.shape(one) == np.shape(other)):
+        tests = np.array_equal, lambda one, other: np.shape(one) == np.shape(other)
+        for alike in tests[:1] if marks[old].role == "id" else tests:  # Any number has the shape of an id.
             heirs = [name for name in new if name not in renames.values() and _always(alike, old, name, before, after)]
             if len(heirs) == 1 or (heirs and alike is np.array_equal):
                 renames[old] = heirs[0]
