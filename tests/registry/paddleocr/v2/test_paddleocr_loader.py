@@ -1,6 +1,7 @@
 """What trainers do with a loader, and the defects of PaddleOCR's own that must not come along."""
 
 import json
+import os
 import string
 from collections import Counter
 
@@ -15,6 +16,7 @@ from paddle_recipes import (
     epoch,
     loader_of,
     paddle,  # noqa: F401
+    plain,
     section,
     write_lines,
     write_pages,
@@ -22,6 +24,7 @@ from paddle_recipes import (
 
 from feedline.readers import ConfigError, DataError, StateError
 from feedline.registry.conformance import digest
+from processes import children, needs_proc
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path", "paddle")
 LETTERS = list(string.ascii_lowercase[:20])
@@ -118,6 +121,23 @@ def test_scaled_batches_follow_the_plan_and_change_with_the_epoch(letters):
     assert Counter(images.shape for images, _ in first) == {(6, 3, 16, 64): 2, (3, 3, 32, 64): 2, (2, 3, 48, 64): 2}
     assert {label for _, batch in first for label in batch} == set(LETTERS)
     assert {frozenset(batch) for _, batch in first} != {frozenset(batch) for _, batch in second}
+
+
+@pytest.mark.timeout(60)
+@needs_proc
+def test_scaled_batches_outlast_a_bad_sample_and_a_killed_worker(letters, tmp_path, caplog):
+    (tmp_path / "lines3.png").unlink()
+    part = section([letters] * 4, ["RecConAug", "RecAug"], "image label", sampler=SCALES, ext_op_transform_idx=1)
+    expected = epoch(loader_of(config_with(part)))
+    others = children()
+    loader = loader_of(config_with(part, num_workers=1))
+    batches = iter(loader)
+    first = plain(next(batches))
+    [worker] = children() - others
+    os.kill(worker, 9)
+    assert digest([first, *map(plain, batches)]) == digest(expected)
+    assert "A new one repeats its work" in caplog.text and set(loader.reader.bad_samples) == {"missing file"}
+    loader.close()
 
 
 def test_ds_width_batches_like_proportions(letters, tmp_path):
