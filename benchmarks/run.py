@@ -20,6 +20,8 @@ IMAGES = ("ocr", "photo", "cifar")
 #: The glibc settings that feedline makes in its workers, in the form that gives them to any program.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 TUNED = ", same allocator setting"
+#: For one run of one loader.
+MOST_SECONDS = 300
 
 
 class Loader(NamedTuple):
@@ -77,13 +79,21 @@ def python_with(library: str, pythons: list[str]) -> str | None:
     return next((p for p in pythons if not subprocess.run([p, "-c", check], capture_output=True).returncode), None)
 
 
-def measured(python: str, loader: Loader, workload: str, data: Path, settings: dict[str, str]) -> dict[str, float]:
+def measured(
+    python: str, loader: Loader, workload: str, data: Path, settings: dict[str, str]
+) -> dict[str, float] | None:
+    """None, after saying why, if the loader fails. The others' figures are still worth having."""
     command = [python, str(HERE / "measure.py"), loader.function, workload, str(data / workload)]
     environment = {**os.environ, kernels.VARIABLE: loader.kernels, **settings}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=900)
-    if done.returncode:
-        sys.exit(f"{loader.title} failed on {workload}:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+    try:
+        done = subprocess.run(command, capture_output=True, env=environment, timeout=MOST_SECONDS, check=True)
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        said = (error.stderr or b"").decode(errors="replace")
+        print(f"{loader.title} failed on {workload}: {error}\n{said}", file=sys.stderr)
+        return None
+    figures: dict[str, float] = json.loads(done.stdout.splitlines()[-1])
+    print(f"  {loader.title}: {figures['rate']:,.0f} samples/s", file=sys.stderr)
+    return figures
 
 
 def median(runs: list[dict[str, float]], figure: str = "rate") -> float:
@@ -91,9 +101,12 @@ def median(runs: list[dict[str, float]], figure: str = "rate") -> float:
 
 
 def race(
-    workload: str, pythons: dict[Loader, str], data: Path, rounds: int, only: str | None
+    workload: str, pythons: dict[Loader, str], data: Path, rounds: int, only: str | None, failed: list[tuple[str, str]]
 ) -> dict[str, list[dict[str, float]]]:
-    """Each round runs every loader once, so that a slow spell of the machine touches them all."""
+    """Each round runs every loader once, so that a slow spell of the machine touches them all.
+
+    A loader that fails is added to `failed`, and left out.
+    """
     runs: dict[str, list[dict[str, float]]] = defaultdict(list)
     entrants = [loader for loader in pythons if workload in loader.workloads]
     peers = [loader for loader in entrants if loader.library != "feedline"]
@@ -101,13 +114,23 @@ def race(
         wanted = {title for ratio in SELECTIONS[only] if ratio[0] == workload for title in ratio[1:3]}
         entrants, peers = [loader for loader in entrants if loader.title in wanted], []
     tuned: list[Loader] = []
+
+    def enter(loader: Loader, title: str, settings: dict[str, str]) -> None:
+        if (workload, title) not in failed:
+            if figures := measured(pythons[loader], loader, workload, data, settings):
+                runs[title].append(figures)
+            else:
+                failed.append((workload, title))
+                runs.pop(title, None)
+
     for number in range(rounds):
         print(f"{workload}: round {number + 1} of {rounds}", file=sys.stderr)
         for loader in entrants:
-            runs[loader.title].append(measured(pythons[loader], loader, workload, data, {}))
+            enter(loader, loader.title, {})
+        peers = [peer for peer in peers if peer.title in runs]
         tuned = tuned or sorted(peers, key=lambda peer: -median(runs[peer.title]))[:2]
         for loader in tuned:
-            runs[loader.title + TUNED].append(measured(pythons[loader], loader, workload, data, ALLOCATOR))
+            enter(loader, loader.title + TUNED, ALLOCATOR)
     return runs
 
 
@@ -173,12 +196,18 @@ def main() -> None:
         else:
             print(f"{loader.title} is not installed", file=sys.stderr)
     results: Results = {}
+    failed: list[tuple[str, str]] = []
     for workload in options.workloads:
         make(workload, options.data / workload)
-        results[workload] = race(workload, pythons, options.data.resolve(), options.rounds, options.only)
-    print_tables(results)
-    if options.chart:
-        draw_chart(results, options.chart)
+        runs = race(workload, pythons, options.data.resolve(), options.rounds, options.only, failed)
+        if "feedline" in runs:
+            results[workload] = runs
+    if results:
+        print_tables(results)
+        if options.chart:
+            draw_chart(results, options.chart)
+    if failed:
+        sys.exit(f"Failed, and left out: {'; '.join(f'{title} on {workload}' for workload, title in failed)}.")
 
 
 if __name__ == "__main__":
