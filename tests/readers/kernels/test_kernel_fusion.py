@@ -1,7 +1,9 @@
 """The fused kernel gives the bits of the steps that it stands in for, and their failures."""
 
+import os
 import random
 import struct
+import sys
 
 import cv2
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import fuzzing
 from feedline import readers
 from feedline.readers import DataError, Profiler, kernels
-from feedline.readers.kernels import render
+from feedline.readers.kernels import jpeg, render
 from feedline.registry import reader_main
 from kernel_paths import COMPILED, kernels_set, needs_kernels
 from support import config_of, digests, encoded, picture
@@ -154,6 +156,32 @@ def test_a_failure_names_its_sample(steps, message):
     assert kind is DataError and message in said
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only forked workers inherit the patches")
+@pytest.mark.parametrize("in_decoder", [False, True])
+def test_a_crash_in_a_kernel_is_worked_around_or_names_its_sample(in_decoder, monkeypatch):
+    files, caller = [encoded(picture(30, 50, seed), ".jpg") for seed in range(24)], os.getpid()
+    config = config_of("memory", *PHOTO, {"batch": 4}, data=[{"image": file} for file in files], num_workers=1)
+
+    def crash_in(module, name, is_fatal):
+        def crashing(given, *arguments):
+            if os.getpid() != caller and is_fatal(given):
+                os._exit(139)
+            return original(given, *arguments)
+
+        original = getattr(module, name)
+        monkeypatch.setattr(module, name, crashing)
+
+    with kernels_set("portable"):
+        sound = outcome(config)
+        crash_in(render, "render", lambda images: any(type(image) is bytes and image == files[21] for image in images))
+        if in_decoder:
+            crash_in(jpeg, "decode", lambda data: data == files[21])
+            said = outcome(config)[1]
+            assert "sample 21" in said and "decode_image" in said
+        else:
+            assert outcome(config) == sound
+
+
 @pytest.mark.parametrize("at", [1, 4])
 def test_a_cache_before_or_after_the_fused_steps(at, rendered):
     data = [{"image": encoded(picture(30 + seed, 50, seed), ".jpg")} for seed in range(6)]
@@ -195,6 +223,21 @@ def test_an_override_is_never_passed_over(base, method, at):
         calls.clear()
         assert len(list(chain)) == 3
     assert len(calls) >= (1 if method == "load_rows" else 3)
+
+
+@pytest.mark.parametrize(("method", "at"), [("apply", 0), ("warp", 1), ("warp", 2), ("apply", 3)])
+def test_nor_is_one_that_is_set_on_a_step_between_epochs(method, at, rendered):
+    calls, steps = [], [readers.Memory([{"image": encoded(picture(), ".jpg")}] * 3)]
+    with kernels_set("portable"):
+        steps += [readers.DecodeImage(steps[-1])]
+        steps += [readers.RandomResizedCrop(steps[-1], 8)]
+        steps += [readers.RandomHorizontalFlip(steps[-1])]
+        steps += [readers.Normalize(steps[-1])]
+        assert len(list(steps[-1])) == 3 and bytes in rendered
+        original = getattr(steps[at + 1], method)
+        setattr(steps[at + 1], method, lambda *arguments: calls.append(method) or original(*arguments))
+        assert len(list(steps[-1])) == 3
+    assert len(calls) >= 3
 
 
 def test_the_profiler_charges_decoding_to_the_decoder(rendered):
