@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ...engine.chunk import Chunk
 from ...engine.job import Job, Loadable
+from ...engine.randomness import Epoch
 from ...engine.seeding import global_state
 from ...errors import ConfigError
 from ...file_reader import FileReader
@@ -27,8 +28,8 @@ class _Variant(Job):
     def with_own_failures(self) -> Job:
         return self.of(super().with_own_failures())
 
-    def branch(self, number: int) -> Job:
-        return self.of(super().branch(number))
+    def at(self, epoch: Epoch) -> Job:
+        return self.of(super().at(epoch))
 
 
 class _Unread(_Variant):
