@@ -223,6 +223,17 @@ def test_mix_keeps_its_shares_and_needs_few_blocks(inner, folder, decodings):
     assert drawn[:8] != drawn[8:16] and max(decodings().values()) <= 2
 
 
+@pytest.mark.parametrize("mixed", [False, True])
+def test_cache_follows_the_order_of_a_rank(mixed, folder):
+    def epochs(*cache):
+        steps = [shard(1, 3), *cache, {"batch": 100}]
+        chain = config_of("mix", *steps, readers=[section(folder)]) if mixed else config(folder, "shuffle", *steps)
+        with reader_main(chain, "train") as reader:
+            return xs(reader), xs(reader)
+
+    assert epochs("cache") == epochs()
+
+
 def test_rows_that_are_asked_for_in_no_order_get_a_warning(folder, decodings, caplog):
     read(config(folder, "shuffle", "shuffle", {"take": 360}, {"batch": 4}, columns=["x"], window_blocks=1))
     assert "decodes the same blocks again and again" in caplog.text
