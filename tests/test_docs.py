@@ -5,7 +5,17 @@ import pytest
 from support import ROOT, needs, run_feedline, run_python
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["concepts", "config", "custom-readers", "guarantees", "profiling", "pipelines", "images", "formats", "kernels"]
+RUNNABLE = [
+    "concepts",
+    "config",
+    "custom-readers",
+    "guarantees",
+    "profiling",
+    "pipelines",
+    "images",
+    "formats",
+    "kernels",
+]
 WITH_EXTRAS = [
     pytest.param("docs/text.md", marks=needs("tokenizers")),
     pytest.param("docs/tables.md", marks=needs("pyarrow")),

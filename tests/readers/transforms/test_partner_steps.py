@@ -4,10 +4,10 @@ import json
 import cv2
 import numpy as np
 import pytest
-from paddle_recipes import BOXES, page_image, page_label
 
 from feedline.readers import ConfigError
 from feedline.registry import check_reader, reader_main
+from paddle_recipes import BOXES, page_image, page_label
 from support import config_of, read
 
 

@@ -5,10 +5,10 @@ import sys
 import dill
 import pytest
 import yaml
-from paddle_recipes import BOXES, config_with, epoch, loader_of, paddle, section, write_lines, write_pages  # noqa: F401
 
 from feedline.readers import ConfigError
 from feedline.registry import check_reader
+from paddle_recipes import BOXES, config_with, epoch, loader_of, paddle, section, write_lines, write_pages  # noqa: F401
 from support import run_feedline
 
 pytestmark = pytest.mark.usefixtures("paddle")

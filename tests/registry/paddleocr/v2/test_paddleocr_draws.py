@@ -8,11 +8,11 @@ import random
 import cv2
 import numpy as np
 import pytest
-from paddle_recipes import BOXES, box, config_with, line_image, section, write_lines, write_pages
 
 from feedline.registry import reader_main
 from feedline.registry.paddleocr import build_dataloader
 from feedline.registry.paddleocr.v2 import crops
+from paddle_recipes import BOXES, box, config_with, line_image, section, write_lines, write_pages
 
 pytestmark = [
     pytest.mark.oracle,

@@ -8,6 +8,9 @@ from collections import Counter
 import cv2
 import numpy as np
 import pytest
+
+from feedline.readers import ConfigError, DataError, StateError
+from feedline.registry.conformance import digest
 from paddle_recipes import (
     BOXES,
     Tensor,
@@ -21,9 +24,6 @@ from paddle_recipes import (
     write_lines,
     write_pages,
 )
-
-from feedline.readers import ConfigError, DataError, StateError
-from feedline.registry.conformance import digest
 from processes import children, needs_proc
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path", "paddle")

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from paddle_recipes import BOXES, config_with, epoch, loader_of, paddle, section, write_lines, write_pages  # noqa: F401
 
 from feedline.readers import ConfigError
 from feedline.registry import check_reader, reader_main
 from feedline.registry.paddleocr.v2.moves import MovedPage
 from feedline.scripts.cli import main
+from paddle_recipes import BOXES, config_with, epoch, loader_of, paddle, section, write_lines, write_pages  # noqa: F401
 from support import picture, read
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path", "paddle", "data")

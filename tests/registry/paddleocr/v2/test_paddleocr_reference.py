@@ -6,9 +6,9 @@ import json
 import numpy as np
 import pytest
 import yaml
-from paddle_recipes import epoch, loader_of, paddle  # noqa: F401
 
 from feedline.registry.conformance import digest
+from paddle_recipes import epoch, loader_of, paddle  # noqa: F401
 from support import SHARED, needs_shared
 
 FOLDER = SHARED / "fixtures/generated/paddleocr3"

@@ -4,9 +4,9 @@ import gc
 
 import numpy as np
 import pytest
-from paddle_recipes import config_with, section, write_pages
 
 from feedline.registry.paddleocr import build_dataloader
+from paddle_recipes import config_with, section, write_pages
 
 pytestmark = [pytest.mark.oracle, pytest.mark.timeout(120), pytest.mark.usefixtures("in_tmp_path")]
 

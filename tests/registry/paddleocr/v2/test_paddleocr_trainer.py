@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from paddle_recipes import write_lines, write_pages
 
+from paddle_recipes import write_lines, write_pages
 from support import SHARED, needs_shared
 
 pytestmark = [
