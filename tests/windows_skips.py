@@ -7,6 +7,7 @@ import pytest
 _KILL = "kills a process by SIGKILL; test_workers_everywhere kills a worker on Windows"
 _STATUS = "expects the exit status of SIGKILL"
 _LINKS = "makes symbolic links, which need a privilege on Windows"
+_PADDED = "LMDB pads its file to the size of its map there"
 _LIMITS = "sets a limit by setrlimit"
 #: A file's name, or a test's. A file that is named is not even imported.
 REASONS = {
@@ -14,6 +15,7 @@ REASONS = {
     "test_kernel_fusion.py": "its helper imports resource",
     "test_kernel_parsers.py": "its helper imports resource",
     "test_paddleocr_custom.py": "needs several lanes, which need fork; test_paddleocr_windows has the one lane",
+    "test_a_pinned_chain_saves_and_continues_as_it_did[paddleocr_custom_reader]": "its state is of several lanes",
     "test_ray.py": "the ray backend is not supported on Windows",
     "test_trainers.py": "starts its ranks by fork",
     "test_a_killed_run_leaves_only_whole_samples": "intercepts os.pwrite",
@@ -28,6 +30,11 @@ REASONS = {
     "test_links_are_followed_but_not_round_in_circles": _LINKS,
     "test_mypy_accepts_the_examples": _LINKS,
     "test_a_read_only_folder_is_read": "uses POSIX permissions and unshare",
+    "test_a_full_disk_costs_none_of_max_gb": "intercepts os.pwrite",
+    "test_a_file_that_shrinks_under_a_reader_is_an_error": "Windows refuses to cut a file that is mapped",
+    "test_a_file_may_end_before_its_free_pages": _PADDED,
+    "test_a_cut_database_and_an_empty_folder_are_explained": _PADDED,
+    "test_random_damage_gives_only_reader_errors[lmdb]": "deletes a file that a kept exception still holds open",
     "test_more_shards_than_descriptors": _LIMITS,
     "test_a_full_disk_keeps_the_old_data": _LIMITS,
 }
@@ -46,5 +53,5 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 def pytest_collection_modifyitems(items):
     for item in items if sys.platform == "win32" else ():
-        if reason := REASONS.get(item.originalname):
+        if reason := REASONS.get(item.name) or REASONS.get(item.originalname):
             item.add_marker(pytest.mark.skip(reason=f"on Windows: {reason}"))

@@ -17,7 +17,7 @@ from support import config_of, needs, read, run_feedline
 
 def feedline(*arguments):
     """What the command prints, in code page 1252."""
-    console = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    console = io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\n", write_through=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "stdout", console)
         patch.setattr(sys, "stderr", console)
