@@ -25,7 +25,8 @@ class SharedMemory:
             if content:
                 with open(self.descriptor, "wb", closefd=False) as file:
                     file.write(content)
-            os.ftruncate(self.descriptor, size)
+            if size > len(content):
+                os.ftruncate(self.descriptor, size)
         except OSError:
             self.close()
             raise
