@@ -58,7 +58,14 @@ class Writer:
         require(not (made_folder and os.path.lexists(folder)), f"{folder} is a file, and a folder is needed there.")
         os.makedirs(folder, exist_ok=True)
         self._staging = tempfile.mkdtemp(prefix=".feedline-partial-", dir=folder)
-        self._clean_up = weakref.finalize(self, _remove, self._staging, made_folder, os.getpid())
+        self._owner = os.getpid()
+        self._clean_up = weakref.finalize(self, _remove, self._staging, made_folder, self._owner)
+
+    def __del__(self) -> None:
+        """Windows cannot remove a forgotten writer's files until they are closed."""
+        with contextlib.suppress(AttributeError):  # Its constructor raised.
+            if self._owner == os.getpid():
+                self.discard()
 
     # What a format defines
 
