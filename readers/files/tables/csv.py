@@ -15,6 +15,8 @@ from . import csv_layout
 from .text_table import TextTable
 from .values import chosen_columns, from_text, missing_value, parse_types, require_columns
 
+_ONE_OR_A_THOUSAND = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]000\s*")
+
 
 class _File(NamedTuple):
     dialect: dict[str, Any]
@@ -143,6 +145,12 @@ class CSV(TextTable):
             rf"\s*[+-]?[1-9]\d{{0,2}}({re.escape(self.thousands)}\d{{3}})+([{self.decimal}]\d*)?\s*", cell
         ):
             text = text.replace(self.thousands, "")
+        elif not self.thousands and self._dtypes[name].kind in "iu" and _ONE_OR_A_THOUSAND.fullmatch(cell):
+            raise DataError(
+                f"the column '{name}' holds {cell!r}, in which the mark may group digits or begin a fraction. "
+                "Set `thousands` to the mark that groups digits in this file.",
+                "wrong type",
+            )
         try:
             if self.decimal == ",":
                 text = text.replace(".", "?").replace(",", ".")

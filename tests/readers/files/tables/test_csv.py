@@ -145,7 +145,7 @@ def test_numbers_and_missing_values_only_where_declared(opened):
 @pytest.mark.parametrize(
     ("cell", "dtype", "advice"),
     [("3,5", "float", "decimal"), ("", "int", "missing"), ("1.5", "int", "Correct"), ("256", "uint8", "Correct"),
-     ("1_0", "float", "Correct"), ("1e60", "float32", "Correct")],
+     ("1.000", "int", "thousands"), ("1_0", "float", "Correct"), ("1e60", "float32", "Correct")],
 )  # fmt: skip
 def test_a_cell_that_is_not_of_its_type_is_a_bad_sample(cell, dtype, advice, opened):
     with pytest.raises(DataError, match=rf"t\.csv:2: the column 'x' .*{advice}"):
