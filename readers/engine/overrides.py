@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -31,22 +30,26 @@ def may_run_users_code(step: Any) -> bool:
     return not type(step).__module__.startswith("feedline.") or any(map(callable, (*args, *kwargs.values())))
 
 
-@contextmanager
-def hidden_methods_named(reader: Any) -> Iterator[None]:
-    """Explain a failed call of a value that a step of this chain keeps under a method's name.
+class hidden_methods_named:
+    """Explains a failed call of a value that a step of this chain keeps under a method's name.
 
-    Such a step is not refused when it is built, since it works for as long as the method is not needed.
+    Such a step is not refused when it is built, since it works for as long as the method is not needed. This is no
+    `contextmanager`, which on Python 3.10 would keep a dropped reader, and its workers, alive in a reference cycle.
     """
-    try:
-        yield
-    except TypeError as error:
-        for step, name, value in _hidden_methods(reader):
+
+    def __init__(self, reader: Any) -> None:
+        self._reader = reader
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        for step, name, value in _hidden_methods(self._reader) if isinstance(error, TypeError) else ():
             if f"{type(value).__name__}' object is not callable" in str(error):
                 raise ConfigError(
                     f"{type(step).__name__}'s attribute '{name}' hides the method {name}(), which feedline calls. "
                     "Give the attribute another name."
                 ) from error
-        raise
 
 
 def _hidden_methods(step: Any) -> Iterator[tuple[Any, str, Any]]:
