@@ -54,6 +54,7 @@ SECTIONS = {
     "mix": lambda kind: several("mix", kind, weights=[1, 2]),
     "mix with a size": lambda kind: several("mix", kind, "repeat", num_samples=40),
     "on_error": lambda kind: source(kind, lambda row: {**row, "z": 1 // int(row["x"] % 9)}, {"on_error": "skip"}),
+    "pack": lambda kind: source(kind, {"pack": {"length": 5, "fields": ["tokens"], "pool": 8}}),
     "prefetch": lambda kind: source(kind, {"multiprocess": 0}, "prefetch"),
     "rename": lambda kind: source(kind, RENAMED),
     "repeat": lambda kind: source(kind, "shuffle", {"repeat": 2}),
@@ -62,6 +63,7 @@ SECTIONS = {
     "shard": lambda kind: source(kind, {"shard": {"num_shards": 2, "shard_id": 1}}),
     "shuffle": lambda kind: source(kind, {"shuffle": 8}),
     "skip": lambda kind: source(kind, {"skip": 5}),
+    "split": lambda kind: source(kind, {"split": {"fraction": 0.25}}),
     "take": lambda kind: source(kind, "shuffle", {"take": 11}),
     "zip": lambda kind: several("zip", kind, RENAMED),
 }
@@ -75,7 +77,10 @@ def config(name, kind, *last):
 
 
 def test_no_decorator_is_left_out():
-    assert {name for name, step in BUILT_IN.items() if step.__name__ in decorators.__all__} <= SECTIONS.keys()
+    with_files = {"multi_scale", "read_file", "resize_for_batch"}  # Their own tests call check_reader.
+    assert {
+        name for name, step in BUILT_IN.items() if step.__name__ in decorators.__all__
+    } <= SECTIONS.keys() | with_files
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero")

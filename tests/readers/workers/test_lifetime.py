@@ -222,7 +222,7 @@ def test_a_tiny_and_full_dev_shm_is_no_obstacle(tmp_path, start_method):
 
 
 def test_without_memfd_a_temporary_file_serves(monkeypatch):
-    monkeypatch.delattr(os, "memfd_create")
+    monkeypatch.delattr(os, "memfd_create", raising=False)
     assert values(read(numbers(3, {"map": with_pid}, {"batch": 2}, num_workers=2))) == [[0, 1], [2]]
 
 

@@ -246,6 +246,6 @@ def test_habits_from_other_tools(write, monkeypatch):
     monkeypatch.delenv("PLACE", raising=False)
     assert load_config(write("A: ${env:PLACE,'data'}/train.txt"))["A"] == "data/train.txt"
     with pytest.raises(ConfigError, match=r"\{env:PLACE,VALUE\}"):
-        load_config(write("Global:\n  data: ${env:PLACE:-data}"))
+        load_config(write("TrainReader:\n  path: ${env:PLACE:-data}"))
     with pytest.raises(ConfigError, match="quote references"):
         load_config(write("Global: {data: ${env:PLACE}}"))

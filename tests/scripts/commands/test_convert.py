@@ -100,7 +100,7 @@ def test_cifar(kind, write, label, tmp_path):
 @pytest.mark.parametrize(
     ("steps", "line", "message"),
     [
-        ([], "-c c.yml out", "--to mindrecord|tfrecord|lmdb"),
+        ([], "-c c.yml out", "--to parquet|mindrecord|tfrecord|lmdb"),
         ([], "cifar-10 . out", "Did you mean 'cifar10'"),
         ([], "cifar10 labels.txt out", "folder or its .tar.gz"),
         ([], "-c c.yml --to lmdb out --shards 2", "--shards applies only"),

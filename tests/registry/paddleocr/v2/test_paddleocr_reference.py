@@ -17,7 +17,7 @@ CASES = json.loads((FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else 
 
 @needs_shared
 @pytest.mark.usefixtures("paddle")
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['config'][8:-4]}_{case['mode']}")
+@pytest.mark.parametrize("case", CASES, ids=[f"{case['config'][8:-4]}_{case['mode']}" for case in CASES])
 def test_reference_case(case, monkeypatch):
     monkeypatch.chdir(FOLDER)
     config = yaml.safe_load((FOLDER / case["config"]).read_text())
