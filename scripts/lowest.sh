@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 venv=${FEEDLINE_VENV:-.venv-lowest}
+unset PYTHONDONTWRITEBYTECODE # uv compiles nothing, so each process of the tests would.
 uv venv --quiet --seed --clear --python "${PYTHON:-3.10}" "$venv"
 uv pip install --quiet --python "$venv" --resolution lowest-direct \
     --editable ".[test,${EXTRAS:-pillow,remote,arrow,zstd,text,coco}]"
