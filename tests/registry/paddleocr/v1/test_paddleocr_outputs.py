@@ -24,7 +24,9 @@ def assert_matches(found, expected, field):
     if field in ("image", "threshold_map"):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5, err_msg=field)
     elif field in MAPS and cv2.__version__.startswith(("4.8.", "4.9.", "4.10.")):
-        assert (found != expected).mean() < 0.001  # These fill a polygon's edge a little differently.
+        edges = cv2.morphologyEx(expected, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+        # These versions round a polygon's edge differently.
+        np.testing.assert_array_equal(found[~edges], expected[~edges], err_msg=field)
     else:
         np.testing.assert_array_equal(found, expected, err_msg=field)
 
