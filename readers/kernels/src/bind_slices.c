@@ -2,7 +2,7 @@
 #include "bind.h"
 
 /* Shuffled ranges are in no cache, so the CPU is told of each one this many ranges early. */
-enum { RANGES_AHEAD = 2, CACHE_LINE = 64, MOST_PREFETCHED = 2048 };
+enum { RANGES_AHEAD = 2, MOST_PREFETCHED = 2048 };
 
 /* With the GIL, since each copy is short and needs a new object. */
 static PyObject *slices(Bytes file, const int64_t (*ranges)[2], Py_ssize_t count) {

@@ -36,6 +36,8 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CLAMP(value, least, most) MIN(MAX(value, least), most)
 
+enum { CACHE_LINE = 64 };
+
 extern bool use_avx2;
 /* Use AVX2 if it is wanted and this CPU has it. Returns `use_avx2`. */
 bool choose_instructions(bool vectors);

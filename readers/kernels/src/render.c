@@ -7,13 +7,22 @@
 #define ON_LINE(name, vectors) ((void)(vectors), name##_portable)
 #endif
 
+enum { LINES_AHEAD = 4 };
+
 /* The pixels that the taps need. */
 typedef struct {
     const uint8_t *pixels, *end; /* Nothing may be read from `end` on. */
     ptrdiff_t stride;
     size_t line_bytes;
+    int lines;
     uint8_t *spare;
 } Part;
+
+/* The CPU does not foresee the jump from one line of a crop to the next, and a stored image is in none of its caches. */
+static void prefetch_line(const Part *part, int y) {
+    for (size_t at = 0; y < part->lines && at < part->line_bytes + CACHE_LINE - 1; at += CACHE_LINE)
+        __builtin_prefetch(part->pixels + y * part->stride + MIN(at, part->line_bytes - 1));
+}
 
 /* A line that lies too near the end of its memory is copied first. */
 static const uint8_t *line_of(const Part *part, int y) {
@@ -23,7 +32,7 @@ static const uint8_t *line_of(const Part *part, int y) {
 }
 
 static bool find_part(Renderer *renderer, const Source *source, Window window, int channels, Part *part) {
-    part->line_bytes = (size_t)window.width * channels;
+    part->line_bytes = (size_t)window.width * channels, part->lines = window.height;
     if (!source->jpeg) {
         const uint8_t *highest_line = source->pixels + MAX(source->stride, 0) * (source->height - 1);
         part->pixels = source->pixels + window.top * source->stride + (size_t)window.left * channels;
@@ -49,6 +58,7 @@ typedef struct {
 
 static const int16_t *resized_line(Resized *resized, const Part *part, const Taps *across, int channels, int y) {
     if (resized->numbers[y % 2] != y) {
+        prefetch_line(part, y + LINES_AHEAD);
         CHOSEN(resize_across)(line_of(part, y), across, channels, resized->lines[y % 2], resized->stride);
         resized->numbers[y % 2] = y;
     }
