@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..engine.chunk import Chunk, Sample, recut
+from ..engine.chunk import Chunk, Column, Sample, recut
 from ..engine.failures import Failure
 from ..engine.job import Job, TaskRunner
+from ..engine.overrides import may_run_users_code
 from ..engine.randomness import Epoch
 from ..engine.run import Run
 from ..engine.spec import Spec
@@ -131,11 +133,15 @@ class Batch(DecoratedReader):
         batches: list[Sample] = []
         keys, origins = [], []
         rows = []
+        loaded = self._loaded_together(tickets, job)
         for row, position in enumerate(tickets.positions.tolist()):
             inner = job.with_own_failures()
-            members = self._members(tickets, row, job.epoch)
-            if self._whole_in_workers:
-                members = inner.gather(self.source, members)
+            if loaded is not None:
+                members = loaded.take(slice(row * self.batch_size, (row + 1) * self.batch_size))
+            elif self._whole_in_workers:
+                members = inner.gather(self.source, self._members(tickets, row, job.epoch))
+            else:
+                members = self._members(tickets, row, job.epoch)
             made = [] if inner.failures else self._collated(members, inner)
             if failure := inner.first_failure():
                 job.failures.append(replace(failure, position=position))
@@ -147,6 +153,32 @@ class Batch(DecoratedReader):
         return Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64)).with_samples(
             batches
         )
+
+    def _loaded_together(self, tickets: Chunk, job: Job) -> Chunk | None:
+        """The samples of a task's cheap batches in one go, since each call of a step has a fixed cost.
+
+        Timing decides which batches share a task, and must not show. So a result that is not wholly regular is thrown
+        away, and this process goes batch by batch from then on.
+        """
+        if len(tickets) < 2 or job.task.row_by_row or not self._step_loads_together:
+            return None
+        if tickets.keys.any() or (np.diff(tickets.indices) != 1).any():
+            return None
+        first, size = int(tickets.indices[0]), self.batch_size
+        end = min((first + len(tickets)) * size, self.source.ticket_count(job.epoch))
+        members = Chunk.tickets(np.arange(first * size, end))
+        outcome = job.runner.perform(job.task._replace(uid=self.source._step_uid, tickets=members, epoch=job.epoch))
+        if outcome.failure or outcome.report.bad or not all(map(_is_regular, outcome.chunk.columns.values())):
+            self._step_loads_together = False
+            return None
+        job.report.extend(outcome.report)
+        return outcome.chunk
+
+    @cached_property
+    def _step_loads_together(self) -> bool:
+        """A user's code must not run twice for one sample."""
+        users = (may_run_users_code(step) or getattr(step, "_step_calls_users_code", False) for step in self.walk())
+        return self.indexed and type(self)._members is Batch._members and not any(users)
 
     def _collated(self, members: Chunk, job: Job) -> list[Sample]:
         """The batch, or else nothing and a failure in `job`."""
@@ -164,3 +196,7 @@ class Batch(DecoratedReader):
         first = int(tickets.indices[row]) * self.batch_size
         members = Chunk.tickets(np.arange(first, min(first + self.batch_size, self.source.ticket_count(epoch))))
         return members.with_keys(members.keys ^ tickets.keys[row]) if tickets.keys[row] else members
+
+
+def _is_regular(column: Column) -> bool:
+    return isinstance(column, np.ndarray) or set(map(type, column)) in ({str}, {bytes})

@@ -115,11 +115,11 @@ def _join_column(parts: list[Column]) -> Column:
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) < len(parts) or len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
         return [value for part in parts for value in part]
-    whole = _undivided(arrays)
+    whole = undivided(arrays)
     return np.concatenate(arrays) if whole is None else whole
 
 
-def _undivided(arrays: list[Array]) -> Array | None:
+def undivided(arrays: list[Array]) -> Array | None:
     """One view of all the arrays, if they lie side by side in one buffer, as those from `Job.empty` do."""
     first = arrays[0]
     start = end = address(first)

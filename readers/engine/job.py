@@ -111,6 +111,9 @@ class _OutputBuffers:
     heaviest_row: int = 1
     piece_bytes: int = _PIECE_BYTES
 
+    def holds(self, column: Column) -> bool:
+        return isinstance(column, np.ndarray) and any(np.may_share_memory(column, b) for b, _ in self.buffers.values())
+
 
 @dataclass
 class Job:
@@ -153,9 +156,9 @@ class Job:
         chunk = reader.load_rows(tickets, self)
         if self.task.timed:
             self.report.spans.append(Span(reader._step_uid, start, time.perf_counter(), len(chunk), os.getpid()))
-        for column in chunk.columns.values() if len(chunk) else ():
-            if isinstance(column, list) or column.flags.owndata:
-                self._output.heaviest_row = max(self._output.heaviest_row, _weight(column[0]))
+        if len(chunk):
+            weight = sum(_weight(column[0]) for column in chunk.columns.values() if not self._output.holds(column))
+            self._output.heaviest_row = max(self._output.heaviest_row, weight)
         return chunk
 
     def gather(self, reader: Loadable, tickets: Chunk) -> Chunk:

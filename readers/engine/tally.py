@@ -54,6 +54,16 @@ class Report:
     #: An I/O error outlasted its retries. The work has failed, so its other rows do not wait in turn.
     storage_down: bool = False
 
+    def extend(self, other: "Report") -> None:
+        self.bad += other.bad
+        self.bad_counts += other.bad_counts
+        self.spans += other.spans
+        self.findings += other.findings
+        self.broken_fast_paths.update(other.broken_fast_paths)
+        self.storage_down |= other.storage_down
+        for what, count in other.notes.items():
+            self.notes[what] = self.notes.get(what, 0) + count
+
 
 class Tally:
     """The totals of one pass."""

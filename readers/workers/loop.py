@@ -19,7 +19,7 @@ from ..host.imports import load_plugin_sources
 from ..host.opencv import switch_off_threads
 from ..host.system import Link, SharedMemory
 from .channel import FEWER_DESCRIPTORS, Channel
-from .memory import Packed, Slot, mapped
+from .memory import Packed, Slot, compact, mapped
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -56,10 +56,12 @@ def _perform(runner: TaskRunner, task: Task, slot: Slot) -> Packed:
     runner.allocate = slot.allocate
     outcome = runner.perform(task)
     try:
-        return slot.pack(outcome)
+        columns = {name: compact(column) for name, column in outcome.chunk.columns.items()}
+        return slot.pack(outcome._replace(chunk=outcome.chunk.with_columns(columns)))
     except Exception as error:
         failure = Failure(-1, _why_unsent(error), "multiprocess", "")
-    outcome = Outcome(task.tickets.take(slice(0)), failure, *outcome[2:])  # The rows go first, and their memory.
+    columns = {}  # The rows go first, and their memory.
+    outcome = Outcome(task.tickets.take(slice(0)), failure, *outcome[2:])
     slot.clear()
     return slot.pack(outcome)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.chunk import Array, address
+from ..engine.chunk import Array, Column, address, undivided
 from ..host.system import SharedMemory
 
 _ALIGNMENT = 64
@@ -24,6 +24,25 @@ def mapped(memory: SharedMemory, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
         return memory.map(access)
     finally:
         memory.close()
+
+
+class _Rows(NamedTuple):
+    """Unpickles as the list of its array's rows."""
+
+    array: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.array,)
+
+
+def compact(column: Column) -> Any:
+    """Like arrays that lie side by side, as a task's batches do, travel as one: unpickling each costs the caller."""
+    if not isinstance(column, list) or len(column) < 2 or type(first := column[0]) is not np.ndarray or not first.ndim:
+        return column
+    if any(type(v) is not np.ndarray or v.shape != first.shape or v.dtype != first.dtype for v in column):
+        return column
+    whole = undivided(column)
+    return column if whole is None else _Rows(whole.reshape(len(column), *first.shape))
 
 
 class Packed(NamedTuple):

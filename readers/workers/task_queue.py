@@ -15,7 +15,7 @@ from .backend import Backend
 #: Cheap batches are handed out several at a time, up to about this much work, to spare the parent.
 _TASK_SECONDS = 0.02
 _LARGEST_GROUP = 32
-_LARGEST_GROUP_BYTES = 16 << 20
+_LARGEST_GROUP_BYTES = 48 << 20
 
 
 class TaskQueue:
