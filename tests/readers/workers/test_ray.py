@@ -222,20 +222,20 @@ def test_memory_is_bounded_when_the_caller_pauses_or_keeps_its_batches(head, tmp
     source = """
         def heavy(sample):
             Path(f"loaded {sample['x']}").touch()
-            return {"x": np.full(10 << 20, sample["x"], np.uint8)}
+            return {"x": np.full(25 << 20, sample["x"], np.uint8)}  # Two do not fit in a task.
 
-        with reader_main(on_ray(numbers(30, {"map": {"function": heavy}}, {"batch": 1})), "train") as reader:
+        with reader_main(on_ray(numbers(20, {"map": {"function": heavy}}, {"batch": 1})), "train") as reader:
             kept = [reader.read_next()]
             time.sleep(2)
             print("loaded", len(list(Path().glob("loaded *"))))
             kept += iter(reader.read_next, None)
             print("shared", Path("/proc/self/status").read_text().split("RssShmem:")[1].split()[0])
-        assert [np.unique(batch["x"][:, ::999]).tolist() for batch in kept] == [[x] for x in range(30)]
+        assert [np.unique(batch["x"][:, ::999]).tolist() for batch in kept] == [[x] for x in range(20)]
         assert all(batch["x"].flags.writeable for batch in kept)
     """
     words = run(tmp_path, head, source).split()
     assert 1 < int(words[words.index("loaded") + 1]) <= 1 + 2 * 2
-    assert int(words[words.index("shared") + 1]) < 100 << 10  # In KiB, of 300 MiB that came through it.
+    assert int(words[words.index("shared") + 1]) < 250 << 10  # In KiB, of 500 MiB that came through it.
 
 
 def test_errors_crashes_and_a_lost_actor(head, tmp_path):
