@@ -65,7 +65,7 @@ class Lines:
         return self._text[self._bounds[line] : self._bounds[line + 1] - 1].decode()
 
     def __contains__(self, text: bytes) -> bool:
-        return text in self._text
+        return text[:1] in self._text and text in self._text  # The search for one byte is much faster.
 
     def line_number(self, row: int) -> int:
         return 1 + (row if self._kept is None else int(self._kept[row]))

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from ..errors import ConfigError, DataError
 
 _ADVICE = "Set `encoding` (to gbk or cp1252, say),"
@@ -53,10 +55,10 @@ def utf8_blocks(file: BinaryIO, name: str, encoding: str = "utf-8", advice: str 
             text = error.object[: error.start].decode(error.encoding, "replace")
         except UnicodeError as error:
             problem, text = f"this is not {encoding} ({error})", ""
-        if (at := text.find("\0")) >= 0:
-            problem, text = "a NUL byte: this is not text, or it is UTF-16 without a mark", text[:at]
         utf8 = line_ends.decode(text, final=bool(problem) or not block).encode()
-        lines += utf8.count(b"\n")
+        if (at := utf8.find(b"\0")) >= 0:
+            problem, utf8 = "a NUL byte: this is not text, or it is UTF-16 without a mark", utf8[:at]
+        lines += int(np.count_nonzero(np.frombuffer(utf8, np.uint8) == 10))  # Several times as fast as bytes.count.
         if problem:
             raise DataError(f"{name}:{lines + 1}: {problem}. {advice} or save the file as UTF-8.", "wrong encoding")
         yield utf8
