@@ -44,6 +44,16 @@ def test_the_examples_run(page, demo_home):
     assert result.returncode == 0, result.stderr
 
 
+def test_the_examples_of_convert_run(demo_home):
+    page = (ROOT / "docs/formats.md").read_text("utf-8")
+    (demo_home / "raw.yml").write_text(re.search(r"# raw.yml\n.*\n", page)[0], "utf-8")
+    commands = re.findall(r"^feedline (convert -c [^#\n]*)", page, re.MULTILINE)
+    assert commands
+    for command in commands:
+        result = run_feedline(*command.split(), cwd=demo_home)
+        assert result.returncode == 0, result.stderr
+
+
 def test_the_reference_of_steps_is_current():
     result = run_python("-X", "utf8", "-c", "import write_steps; print(write_steps.page(), end='')", cwd=ROOT / "docs")
     assert result.stdout == (ROOT / "docs/steps.md").read_text("utf-8"), "Run python docs/write_steps.py"

@@ -82,11 +82,13 @@ def test_each_operation_of_trivial_augment_at_each_strength(operation):
     assert len(names) == len(OPERATIONS)
     name = names[operation.replace("_", "")]
     magnitudes, signed = oracle._AUGMENTATION_SPACE[name]
-    table = magnitudes(31, *MASK.shape)  # In float32, where a shift of 16 comes out just below.
+    table = magnitudes(31, *MASK.shape)
+    if name.startswith("Translate"):  # In float32, a shift of 16 comes out just below.
+        table = table.round(decimals=3)
     for level in range(31):
         for draw, sign in ((0, 1), (0.9, -1)):
             draws = (OPERATIONS.index(operation) + 0.5) / len(OPERATIONS), (level + 0.5) / 31, draw
-            magnitude = 0.0 if table is None else round(float(table[level]), 5) * (sign if signed else 1)
+            magnitude = 0.0 if table is None else float(table[level]) * (sign if signed else 1)
             theirs = oracle._apply_image_or_video_transform(
                 tensor(IMAGE), name, magnitude, oracle.interpolation, oracle._fill
             )
