@@ -94,6 +94,7 @@ def _members(value: Any) -> list[Any]:
         if library := _library(value.__module__):
             return [value.__module__, value.__qualname__, library]
         own = {n: item for n, item in vars(value).items() if callable(item) or not n.startswith(("__", "_abc_"))}
+        own.pop("__annotate_func__", None)  # From Python 3.14 on, annotations are a function that holds the class.
         return [value.__name__, own, value.__bases__]
     if isinstance(value, types.ModuleType):
         return [value.__name__, _library(value.__name__)]

@@ -54,7 +54,7 @@ FORMS = {
     "title with a comma": "Labels, 2024\n\n" + CLEAN,
     "comments": "# Exported: today\n# Rows: 3\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("1e5", ',,\n \n"","",""\n1e5') + ",,\n\n",
-    "trailing delimiters": saved(lineterminator=",\n", quoting=csv.QUOTE_ALL),
+    "trailing delimiters": saved(quoting=csv.QUOTE_ALL).replace('"\n', '",\n'),
     "spaces after delimiters": saved(quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "two files joined": CLEAN.replace("1e5", "\ufeffid,label,note\n1e5"),
 }
