@@ -1,12 +1,20 @@
 """What `Multiprocess` needs of the workers, be they local processes or a cluster's."""
 
+import io
 import pickle
+import pkgutil
+import random
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from ..engine.job import Outcome, Task
 from ..errors import WorkerError, log
+
+_RLOCK = type(threading.RLock())
 
 
 class UnsendableError(WorkerError):
@@ -48,12 +56,27 @@ def wait_until(
         waited, last = waited + min(time.monotonic() - last, 1.0), time.monotonic()
 
 
+def reduce_for_workers(value: Any) -> Any:
+    """A `reducer_override` for what dill would send wrongly."""
+    if type(value) is _RLOCK:  # dill's copy is held for ever.
+        return threading.RLock, ()
+    # After `from random import choice`, a copy of the generator would miss each sample's seed.
+    if value is random._inst:  # type: ignore[attr-defined]
+        return pkgutil.resolve_name, ("random:_inst",)
+    if value is np.random.mtrand._rand:
+        return pkgutil.resolve_name, ("numpy.random.mtrand:_rand",)
+    return NotImplemented
+
+
 def dump_chain(chain: Any, **options: Any) -> bytes:
     """Pickle a chain for workers that are not forked. dill also carries lambdas, closures and a script's own code."""
     import dill
 
+    pickler = dill.Pickler(file := io.BytesIO(), recurse=True, **options)
+    pickler.reducer_override = reduce_for_workers
     try:
-        return bytes(dill.dumps(chain, recurse=True, **options))
+        pickler.dump(chain)
+        return file.getvalue()
     except (TypeError, AttributeError, pickle.PicklingError) as error:
         raise WorkerError(
             f"The reader cannot be sent to the workers ({error}). Open files and connections when they are first "

@@ -10,6 +10,10 @@ from typing import Any
 
 import dill
 
+from .backend import reduce_for_workers
+
+_FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
+
 
 def dumps(chain: Any, protocol: int, buffer_callback: Any) -> bytes:
     """A pickle that first puts the script's names into the loader's `__main__`, and then gives the chain.
@@ -18,6 +22,7 @@ def dumps(chain: Any, protocol: int, buffer_callback: Any) -> bytes:
     """
     survey, script = _Survey(io.BytesIO(), protocol, buffer_callback=lambda buffer: None), vars(sys.modules["__main__"])
     survey.dump(chain)
+    survey.names.add("__package__")  # For relative imports.
     used: dict[str, Any] = {}
     while more := {name: script[name] for name in survey.names if name in script and name not in used}:
         used |= more
@@ -40,6 +45,14 @@ class _Pickler(dill.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, protocol: int, buffer_callback: Any) -> None:
         super().__init__(file, protocol, recurse=False, byref=False, buffer_callback=buffer_callback)
 
+    def reducer_override(self, value: Any) -> Any:
+        # dill opens a file anew, which empties one that is being written, and forgets a text's encoding.
+        if isinstance(value, _FILES):
+            name = getattr(value, "name", None)
+            if name not in ("<stdout>", "<stderr>") and getattr(value, "mode", None) != "rb":
+                raise TypeError(f"it uses the open file {name!r}")
+        return reduce_for_workers(value)
+
 
 class _Survey(_Pickler):
     """Collects the names that the script's functions and classes bear and use."""
@@ -54,12 +67,22 @@ class _Survey(_Pickler):
             self.names.add(value.__qualname__.partition(".")[0])
         elif isinstance(value, FunctionType) and value.__globals__ is vars(sys.modules["__main__"]):
             for code in _nested(value.__code__):
+                names = {step.argval for step in dis.get_instructions(code) if step.opname in _LOADS}
+                if way := _look_up_by_text(names - value.__globals__.keys(), code):
+                    raise TypeError(f"{value.__qualname__} may look up any name of the script, by {way}")
                 self.attributes.update(code.co_names)
-                self.names.update(step.argval for step in dis.get_instructions(code) if step.opname in _LOADS)
-        return NotImplemented
+                self.names |= names
+        return super().reducer_override(value)
 
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+
+
+def _look_up_by_text(builtins: set[str], code: CodeType) -> str | None:
+    """How the code reaches globals that its instructions do not name, if it does."""
+    if "__main__" in code.co_names or {"modules", "__name__"} <= set(code.co_names):
+        return "its module"
+    return min(builtins & {"eval", "exec", "globals"}, default=None)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

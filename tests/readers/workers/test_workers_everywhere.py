@@ -3,15 +3,18 @@
 import logging
 import mmap
 import os
+import random
 import re
 import sys
 import threading
 import time
+import types
 
 import numpy as np
 import psutil
 import pytest
 
+from feedline.readers.workers.script import dumps
 from feedline.registry import reader_main
 from processes import eventually, script
 from support import config_of, digests, numbers, read, values
@@ -169,6 +172,35 @@ def test_a_script_without_a_main_guard_runs_once_with_its_own_classes_and_global
         output, errors = process.communicate(timeout=110)
     assert not errors
     assert output.splitlines() == ["started", "generating", *(f"{n} True True True" for n in (0, 10, 20)), "odd"]
+
+
+def test_locks_and_the_global_generators_work_in_a_spawned_worker():
+    lock, draws = threading.RLock(), (random.random, random.gauss, np.random.normal)
+
+    def draw(sample):
+        assert lock.acquire(timeout=5)
+        lock.release()
+        return {"x": np.array([draws[0](), draws[1](0, 1), draws[2]()])}
+
+    chains = [numbers(3, draw, {"multiprocess": {"num_workers": n, "start_method": "spawn"}}) for n in (0, 1)]
+    assert values(read(chains[0])) == values(read(chains[1]))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("print(1, file=log)", "the open file"),
+        ("globals()['helper']()", "by globals"),
+        ("eval('helper')()", "by eval"),
+        ("getattr(sys.modules[__name__], 'helper')()", "by its module"),
+    ],
+)
+def test_what_would_go_wrong_in_a_worker_without_the_script_is_not_sent(body, cause, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", main := types.ModuleType("__main__"))
+    with open(tmp_path / "log.txt", "w") as main.log:
+        exec(f"import sys\ndef step():\n    {body}", vars(main))
+        with pytest.raises(TypeError, match=cause):
+            dumps(main.step, 5, None)
 
 
 class Unloadable:
