@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import os
 import secrets
 import sys
@@ -19,6 +20,7 @@ from ctypes import wintypes
 
 _GENERIC_READ, _GENERIC_WRITE, _SHARE_ALL = 0x80000000, 0x40000000, 7
 _OPEN_EXISTING, _OPEN_ALWAYS, _NORMAL = 3, 4, 0x80
+_ERROR_INVALID_NAME = 123
 #: Windows refuses to read a locked byte, so the lock lies past the end of any file.
 _LOCKED_BYTE = 1 << 43
 #: Python has no positioned reads here. One lock for all files, since duplicates of a descriptor share a position.
@@ -37,10 +39,16 @@ _create_file.restype = ctypes.c_ssize_t
 
 def open_descriptor(path: str, writable: bool = False) -> int:
     """Not by `os.open`, which cannot open a scratch file, and which keeps others from deleting or renaming a file."""
+    if "\0" in (path := os.fspath(path)):  # ctypes would cut the name there.
+        raise ValueError("embedded null byte")
     access, creation = (_GENERIC_READ | _GENERIC_WRITE, _OPEN_ALWAYS) if writable else (_GENERIC_READ, _OPEN_EXISTING)
     handle = _create_file(path, access, _SHARE_ALL, None, creation, _NORMAL, None)
     if handle == -1:
         code = ctypes.get_last_error()
+        # Windows calls these "access denied" and "invalid argument". Callers expect what other systems say.
+        if (folder := os.path.isdir(path)) or (code == _ERROR_INVALID_NAME and not writable):
+            number = errno.EISDIR if folder else errno.ENOENT
+            raise OSError(number, os.strerror(number), path)
         raise OSError(None, ctypes.FormatError(code).strip(), path, code)
     return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
 

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from .. import kernels
 from ..errors import ConfigError, require
+from ..host.system import open_descriptor
 from . import remote
 from .concurrency import together
 from .patterns import local_matches
@@ -17,7 +18,6 @@ PathName = str | os.PathLike[str]
 #: One file, a glob pattern, or a list of them.
 Paths = PathName | Sequence[PathName]
 
-_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _LARGEST_SMALL_FILE = 64 << 20
 
 
@@ -60,7 +60,9 @@ def _matches(name: str) -> list[str]:
 
 def open_binary(path: str) -> BinaryIO:
     """A seekable file."""
-    return remote.open_binary(path) if is_url(path) else open(path, "rb")
+    if is_url(path):
+        return remote.open_binary(path)
+    return open(path, "rb", opener=lambda name, flags: open_descriptor(name))
 
 
 def read_bytes(path: str) -> bytes:
@@ -70,7 +72,7 @@ def read_bytes(path: str) -> bytes:
     found = kernels.native.read_file(path) if kernels.enabled else None
     if isinstance(found, bytes):
         return found
-    descriptor = os.open(path, _READ_ONLY) if found is None else found
+    descriptor = open_descriptor(path) if found is None else found
     try:
         size = os.fstat(descriptor).st_size
         data = os.read(descriptor, size + 1)

@@ -7,6 +7,7 @@ import pytest
 
 from feedline.readers import ReaderError, TFRecordWriter
 from feedline.readers.host import system
+from feedline.readers.storage.locations import open_binary, read_bytes
 from feedline.registry import reader_main
 from processes import alive, eventually, script
 from support import config_of, read, values
@@ -28,6 +29,14 @@ def test_positioned_reads_and_writes_are_binary_and_safe_between_threads(tmp_pat
         os.close(descriptor)
     with pytest.raises(FileNotFoundError, match="missing"):
         system.open_descriptor(str(tmp_path / "missing"))
+
+
+@pytest.mark.parametrize("read_file", [read_bytes, open_binary])
+def test_a_folder_and_an_impossible_name_fail_alike_on_all_systems(read_file, tmp_path):
+    (tmp_path / "a").touch()
+    for name, error in (("", IsADirectoryError), ('a|"b"?\tc', FileNotFoundError), ("a\0b", ValueError)):
+        with pytest.raises(error):
+            read_file(str(tmp_path / name))
 
 
 def test_overwriting_a_file_that_is_being_read_works_or_names_the_remedy_and_loses_nothing(tmp_path):
