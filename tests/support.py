@@ -75,6 +75,7 @@ def write_label_list(folder, labels, name="labels.txt"):
 
 def run_python(*arguments, timeout=100, **options):
     command = [sys.executable, *map(str, arguments)]
+    options.setdefault("env", {**os.environ, "PYTHONIOENCODING": "utf-8"})  # Windows' default is a code page.
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=timeout, **options)
 
 

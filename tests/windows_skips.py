@@ -9,12 +9,20 @@ _STATUS = "expects the exit status of SIGKILL"
 _LINKS = "makes symbolic links, which need a privilege on Windows"
 _PADDED = "LMDB pads its file to the size of its map there"
 _LIMITS = "sets a limit by setrlimit"
+_FUZZER = "needs the compiled kernels, and its fuzzer imports resource"
+_LANES = "needs a custom reader's lanes in workers, which need fork; test_paddleocr_windows has the one lane"
 #: A file's name, or a test's. A file that is named is not even imported.
 REASONS = {
-    "test_convert.py": "imports pty; test_awkward_paths converts to every format on Windows",
-    "test_kernel_fusion.py": "its helper imports resource",
-    "test_kernel_parsers.py": "its helper imports resource",
-    "test_paddleocr_custom.py": "needs several lanes, which need fork; test_paddleocr_windows has the one lane",
+    "test_kernel_fusion.py": _FUZZER,
+    "test_kernel_parsers.py": _FUZZER,
+    "test_lifetime.py": "reads /proc and signals process groups; test_workers_everywhere kills a parent on Windows",
+    "test_a_terminal_gets_a_progress_bar": "needs a pseudo-terminal",
+    "test_each_lane_has_a_process_and_its_own_chance_after_its_first_item": _LANES,
+    "test_lanes_of_unequal_length_are_merged_in_turn": _LANES,
+    "test_params_and_calls_follow_the_protocol": _LANES,
+    "test_a_state_from_another_number_of_lanes_is_refused": _LANES,
+    "test_a_killed_worker_changes_nothing": _LANES,
+    "test_an_item_that_always_kills_is_an_error": _LANES,
     "test_a_pinned_chain_saves_and_continues_as_it_did[paddleocr_custom_reader]": "its state is of several lanes",
     "test_ray.py": "the ray backend is not supported on Windows",
     "test_trainers.py": "starts its ranks by fork",

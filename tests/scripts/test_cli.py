@@ -34,7 +34,10 @@ def test_run_prints_chain_spec_counts_and_speed(demo):
 
 @pytest.mark.parametrize(
     ("override", "message"),
-    [("TrainReader.pth=x", "Did you mean 'path'"), ("TrainReader.root=/nowhere", "no image file at '/nowhere/train/")],
+    [
+        ("TrainReader.pth=x", "Did you mean 'path'"),
+        ("TrainReader.root=/nowhere/", "no image file at '/nowhere/train/"),
+    ],
 )
 def test_a_mistake_gets_one_message(demo, override, message):
     result = run_feedline("run", "-c", demo[0] / "demo.yml", "-o", override)

@@ -1,3 +1,4 @@
+import os
 import unicodedata
 
 import pytest
@@ -15,7 +16,7 @@ def make(root, *names):
 
 def listing(root, **options):
     samples = read(config_of("image_folder", path=root, **options))
-    return [(sample["path"].removeprefix(f"{root}/"), sample.get("label")) for sample in samples]
+    return [(sample["path"].removeprefix(f"{root}{os.sep}"), sample.get("label")) for sample in samples]
 
 
 def test_hidden_and_foreign_entries_are_passed_over(tmp_path, caplog):

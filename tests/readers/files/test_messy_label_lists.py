@@ -138,7 +138,8 @@ def test_roots_and_absolute_entries(listed, tmp_path, monkeypatch):
 def test_a_missing_file_shows_root_entry_and_joined_path(listed, tmp_path, entry):
     with pytest.raises(DataError) as error:
         read(listed(f"{CLEAN}{entry}\tlabel\n"))
-    assert f"list.txt:5: no image file at '{tmp_path}/{entry}' (root '{tmp_path}', entry '{entry}')" in str(error.value)
+    root, joined = str(tmp_path), f"{tmp_path}{os.sep}{entry}"
+    assert f"list.txt:5: no image file at {joined!r} (root {root!r}, entry '{entry}')" in str(error.value)
     assert error.value.reason == "missing file"
 
 

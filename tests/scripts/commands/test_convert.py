@@ -1,11 +1,8 @@
-import fcntl
 import json
 import os
-import pty
 import struct
 import subprocess
 import sys
-import termios
 
 import numpy as np
 import pytest
@@ -123,6 +120,10 @@ def test_mistakes_are_explained_and_write_nothing(steps, line, message, capsys):
 
 
 def test_a_terminal_gets_a_progress_bar():
+    import fcntl
+    import pty
+    import termios
+
     screen, terminal = pty.openpty()
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:
         fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))

@@ -18,7 +18,8 @@ from support import ROOT, config_of, digests, encoded, needs, numbers, picture, 
 
 
 def square(sample, factor=1):
-    with open(os.environ["CALLS"], "a") as file:
+    # On Windows, two processes that append to one file overwrite each other.
+    with open(f"{os.environ['CALLS']}-{os.getpid()}", "a") as file:
         file.write("call\n")
     return {**sample, "square": np.full(100, factor * int(sample.get("x", 0)) ** 2)}
 
@@ -26,13 +27,13 @@ def square(sample, factor=1):
 @pytest.fixture(autouse=True)
 def calls(tmp_path, monkeypatch):
     """A function that gives the number of calls of `square` since it was last asked."""
-    log = tmp_path / "calls"
-    monkeypatch.setenv("CALLS", str(log))
+    monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
+    counted = 0
 
     def count():
-        lines = log.read_text().count("\n") if log.exists() else 0
-        log.write_text("")
-        return lines
+        nonlocal counted
+        before, counted = counted, sum(log.read_text().count("\n") for log in tmp_path.glob("calls-*"))
+        return counted - before
 
     return count
 

@@ -238,4 +238,5 @@ def test_a_process_function_gets_bgr_images_and_the_path_is_appended(detection, 
     batches = read(detection(lambda params, image: [params["mode"], image]), mode)
     assert [len(batch) for batch in batches] == [2, 1]
     for number, (given_mode, image, path) in enumerate(flat(batches)):
-        assert (given_mode, path) == (mode, f"./data/det/p{number}.png") and np.array_equal(image, cv2.imread(path))
+        assert (given_mode, path.replace(os.sep, "/")) == (mode, f"./data/det/p{number}.png")
+        assert np.array_equal(image, cv2.imread(path))

@@ -101,7 +101,8 @@ TRAINER = """
     before = handlers()
     from feedline.registry import reader_main
 
-    bystander = subprocess.Popen(["sleep", "100"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    sleep = [sys.executable, "-c", "import time; time.sleep(100)"]
+    bystander = subprocess.Popen(sleep, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     os.chdir(sys.argv[1])
     reader = reader_main("configs/rec_ctc.yml", "train")
     try:

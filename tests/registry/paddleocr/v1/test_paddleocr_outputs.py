@@ -1,5 +1,6 @@
 """The stock readers against what the original yielded."""
 
+import os
 import shutil
 
 import cv2
@@ -47,7 +48,8 @@ def test_samples_equal_the_originals(name, mode, workers):
         for field, value in zip(fields, [sample] if len(fields) == 1 else sample, strict=True):
             plain = {"ratio": tuple, "path": str, "label": int if name == "cls" else np.ndarray}
             assert type(value) is plain.get(field, np.ndarray)
-            assert_matches(value, expected[f"{stem}.{field}"], field)
+            # The original also joins a folder and a name by the system's separator.
+            assert_matches(value.replace(os.sep, "/") if field == "path" else value, expected[f"{stem}.{field}"], field)
 
 
 def test_db_targets_equal_the_originals_with_the_true_area():

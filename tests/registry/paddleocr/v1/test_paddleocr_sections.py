@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import os
 import re
 import shutil
 
@@ -64,7 +65,7 @@ def test_keys_that_the_original_ignored_draw_a_warning(caplog):
 def test_without_infer_img_a_detection_test_reads_its_label_list():
     overrides = ["TestReader={infer_img: null, img_set_dir: data, label_file_path: data/det_labels.txt}"]
     paths = [sample[2] for batch in read(stock("det_db", *overrides), "test") for sample in batch]
-    assert paths == [f"data/det/p{number}.png" for number in range(3)]
+    assert paths == [f"data{os.sep}det/p{number}.png" for number in range(3)]
 
 
 def test_infer_img_is_told_by_content_and_sorted(tmp_path):

@@ -50,7 +50,7 @@ def test_a_batch_is_a_list_of_tensors_on_the_device(letters):
     loader = loader_of(config_with(section(letters, ["CTCLabelEncode", FIT], "image length valid_ratio img_path", 3)))
     *numbers, paths = next(loader())
     assert [(type(t), t.place, t.numpy().dtype) for t in numbers] == [(Tensor, "cpu", d) for d in ("f4", "i8", "f8")]
-    assert paths == ["./lines0.png", "./lines1.png", "./lines2.png"]
+    assert paths == [f".{os.sep}lines0.png", f".{os.sep}lines1.png", f".{os.sep}lines2.png"]
     assert (len(loader), len(loader.dataset)) == (7, 20)
     assert not hasattr(loader.batch_sampler, "set_epoch")
 
@@ -158,7 +158,7 @@ def test_bad_samples_are_replaced_in_training_and_never_scored_twice(tmp_path, c
     (tmp_path / "lines5.png").unlink()
     train, evaluation = (loader_of(config_with(part, part), mode) for mode in ("Train", "Eval"))
     assert len(labels(train)) == 6
-    assert labels(evaluation) == ["./lines0.png", "./lines4.png"]
+    assert labels(evaluation) == [f".{os.sep}lines0.png", f".{os.sep}lines4.png"]
     reasons = dict.fromkeys(["empty label", "no known character", "label too long", "missing file"], 1)
     assert train.reader.bad_samples == evaluation.reader.bad_samples == reasons
     assert "lines.txt:4" in caplog.text
@@ -182,7 +182,10 @@ def test_lines_and_dictionaries_as_users_save_them(letters, tmp_path, saved):
 @pytest.mark.parametrize("names", ['["lines0.png", "lines1.png"]', '[ "lines0.png","lines1.png" ]'])
 def test_a_list_of_names_stands_for_any_of_them(letters, tmp_path, names):
     (tmp_path / letters).write_text(f"{names}\ta\n" * 20)
-    assert set(labels(loader_of(config_with(section(letters, [], "img_path"))))) == {"./lines0.png", "./lines1.png"}
+    assert set(labels(loader_of(config_with(section(letters, [], "img_path"))))) == {
+        f".{os.sep}lines0.png",
+        f".{os.sep}lines1.png",
+    }
 
 
 @pytest.mark.parametrize(("encoder", "most"), [("MultiLabelEncode", 4), ("AttnLabelEncode", 4), ("CTCLabelEncode", 6)])

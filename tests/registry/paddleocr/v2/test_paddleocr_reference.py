@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 
 import numpy as np
 import pytest
@@ -35,7 +36,8 @@ def test_reference_case(case, monkeypatch):
         for key, value in found.items():
             expected = stored[key]
             if expected.dtype.kind == "U":
-                assert value == json.loads(str(expected)), key
+                # The original also joins data_dir and a name by the system's separator.
+                assert value == json.loads(str(expected).replace('"data/', json.dumps(f"data{os.sep}")[:-1])), key
                 continue
             floats = expected.dtype.kind == value.dtype.kind == "f"
             assert value.shape == expected.shape, key
