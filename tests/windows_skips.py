@@ -9,6 +9,8 @@ _STATUS = "expects the exit status of SIGKILL"
 _LINKS = "makes symbolic links, which need a privilege on Windows"
 _PADDED = "LMDB pads its file to the size of its map there"
 _LIMITS = "sets a limit by setrlimit"
+_MAPPED = "Windows refuses to cut a file that is mapped"
+_CTIME = "hides a change by restoring the modification time; st_ctime, which would show it, is the creation time there"
 _FUZZER = "needs the compiled kernels, and its fuzzer imports resource"
 _LANES = "needs a custom reader's lanes in workers, which need fork; test_paddleocr_windows has the one lane"
 #: A file's name, or a test's. A file that is named is not even imported.
@@ -21,6 +23,7 @@ REASONS = {
     "test_lanes_of_unequal_length_are_merged_in_turn": _LANES,
     "test_params_and_calls_follow_the_protocol": _LANES,
     "test_a_state_from_another_number_of_lanes_is_refused": _LANES,
+    "test_lanes_resume_from_any_batch": "its reader shuffles in place, and only a fork gives each pass a fresh copy",
     "test_a_killed_worker_changes_nothing": _LANES,
     "test_an_item_that_always_kills_is_an_error": _LANES,
     "test_a_pinned_chain_saves_and_continues_as_it_did[paddleocr_custom_reader]": "its state is of several lanes",
@@ -39,7 +42,14 @@ REASONS = {
     "test_mypy_accepts_the_examples": _LINKS,
     "test_a_read_only_folder_is_read": "uses POSIX permissions and unshare",
     "test_a_full_disk_costs_none_of_max_gb": "intercepts os.pwrite",
-    "test_a_file_that_shrinks_under_a_reader_is_an_error": "Windows refuses to cut a file that is mapped",
+    "test_a_file_that_shrinks_under_a_reader_is_an_error": _MAPPED,
+    **{
+        f"test_a_file_that_is_copied_over_is_refused_and_then_read_anew[{kind}-{keep_times}]": _MAPPED
+        for kind in ("tfrecord", "tar", "mindrecord", "lmdb")
+        for keep_times in (False, True)
+    },
+    "test_a_large_file_is_compared_in_parts_and_a_touch_draws_a_warning": _CTIME,
+    "test_the_installed_demo_runs_beside_the_users_own_modules": "needs pip, which Wine's Python lacks, and bin/feedline",
     "test_a_file_may_end_before_its_free_pages": _PADDED,
     "test_a_cut_database_and_an_empty_folder_are_explained": _PADDED,
     "test_random_damage_gives_only_reader_errors[lmdb]": "deletes a file that a kept exception still holds open",

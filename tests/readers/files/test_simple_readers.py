@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -31,9 +33,9 @@ def test_class_folders(tmp_path):
     make_images(tmp_path, "dog/deep/1.png", "cat/2.png", "cat/1.png")
     config = config_of("image_folder", path=tmp_path)
     assert [(s["path"], s["label"]) for s in read(config)] == [
-        (str(tmp_path / "cat/1.png"), 0),
-        (str(tmp_path / "cat/2.png"), 0),
-        (str(tmp_path / "dog/deep/1.png"), 1),
+        (os.path.join(tmp_path, "cat/1.png"), 0),
+        (os.path.join(tmp_path, "cat/2.png"), 0),
+        (os.path.join(tmp_path, "dog/deep/1.png"), 1),
     ]
     assert ImageFolder(tmp_path).classes == ["cat", "dog"]
     check_reader(config)

@@ -7,7 +7,7 @@ from support import numbers
 
 
 def test_auto_respects_affinity_quotas_and_ranks(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
     assert fair_share_of_cores(tmp_path) == 16
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     assert fair_share_of_cores(tmp_path) == 8

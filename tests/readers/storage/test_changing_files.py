@@ -116,5 +116,6 @@ def test_a_worker_without_the_working_folder_uses_its_own(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path / "here")
     write("tfrecord", tmp_path / "here/a", ["word"])
     sent = pickle.dumps(r.TFRecord("a"))
+    monkeypatch.chdir(tmp_path)  # Windows cannot rename the working folder.
     monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there"))
     assert pickle.loads(sent).read(0)["label"] == b"word"

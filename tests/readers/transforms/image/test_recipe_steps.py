@@ -1,5 +1,7 @@
 """mixup, random_erasing and trivial_augment."""
 
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -30,7 +32,8 @@ def test_the_shares_match_the_pixels(before, options):
         means = batch["image"].mean(axis=(1, 2, 3)) * (255 if before else 1)
         np.testing.assert_allclose(means, batch["label"] @ LEVELS, atol=0.01 if before else 0.51)
     assert len({batch["label"].max() for batch in batches}) > 4
-    assert any(np.ptp(batch["image"][0]) > 0 for batch in batches) == ("cutmix_alpha" in options)
+    rounding = 1e-6 if sys.platform == "win32" else 0  # There, OpenCV does not round all of a blend's values alike.
+    assert any(np.ptp(batch["image"][0]) > rounding for batch in batches) == ("cutmix_alpha" in options)
     assert config["TrainReader"]["data"]["image"][:, 0, 0, 0].tolist() == LEVELS.tolist()
 
 

@@ -107,7 +107,7 @@ def test_the_callers_generators_are_left_alone():
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
 
 
-def test_resume_from_any_batch():
+def test_lanes_resume_from_any_batch():
     config = custom(workers=2, count=14, make=lambda number: (number, random.random()))
     with reader_main(config, "train") as reader, reader_main(config, "train") as restored:
         states, batches = zip(*((reader.state_dict(), batch) for batch in reader), strict=True)
@@ -203,7 +203,7 @@ STUCK = """
 
 
 @needs_proc
-@pytest.mark.parametrize("sent", [None, signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("sent", [None, signal.SIGINT, 9])  # Windows has no name for SIGKILL.
 def test_stuck_lanes_end_with_the_trainer(tmp_path, sent):
     with script(tmp_path, STUCK, 0 if sent else 2) as process:
         workers = [int(process.stdout.readline()) for _ in range(2)]
