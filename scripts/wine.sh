@@ -43,8 +43,12 @@ fi
 links=$(mktemp -d)
 trap 'rm -r "$links"' EXIT
 ln -s "$checkout" "$links/feedline"
+mkdir "$links/feedline.dist-info"
+sed -En '1,/^$/s/^(name|version) = /\u\1: /p' "$checkout/setup.cfg" >"$links/feedline.dist-info/METADATA"
 echo "Z:$links" >"$packages/feedline.pth"
 
 cd "$checkout"
+# Each stat would ask Wine's drive manager for a serial number, which makes starting a worker much slower.
+WINEDLLOVERRIDES+=";mountmgr.sys,winedevice.exe="
 # Wine's Python cannot use every kind of terminal or file as its streams, but pipes always serve.
 wine "$home/python/python.exe" -m pytest -q -rs -o cache_dir="Z:$home/pytest" "$@" </dev/null 2>&1 | cat
