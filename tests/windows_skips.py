@@ -41,6 +41,7 @@ REASONS = {
     "test_links_are_followed_but_not_round_in_circles": _LINKS,
     "test_mypy_accepts_the_examples": _LINKS,
     "test_a_read_only_folder_is_read": "uses POSIX permissions and unshare",
+    "test_a_full_disk_blames_no_sample_and_leaves_nothing": "writes to /dev/full, by a patch that only a fork inherits",
     "test_a_full_disk_costs_none_of_max_gb": "intercepts os.pwrite",
     "test_a_file_that_shrinks_under_a_reader_is_an_error": _MAPPED,
     **{
@@ -49,7 +50,7 @@ REASONS = {
         for keep_times in (False, True)
     },
     "test_a_large_file_is_compared_in_parts_and_a_touch_draws_a_warning": _CTIME,
-    "test_the_installed_demo_runs_beside_the_users_own_modules": "needs pip, which Wine's Python lacks, and bin/feedline",
+    "test_the_installed_demo_runs_beside_the_users_own_modules": "needs pip, which is not installed under Wine",
     "test_a_file_may_end_before_its_free_pages": _PADDED,
     "test_a_cut_database_and_an_empty_folder_are_explained": _PADDED,
     "test_random_damage_gives_only_reader_errors[lmdb]": "deletes a file that a kept exception still holds open",

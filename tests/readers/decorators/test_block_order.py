@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import signal
+import sys
 import tempfile
 
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 
 from feedline.readers import FileReader, ReaderError
 from feedline.readers.files.arrow import Parquet, decoded, shards, store
+from feedline.readers.host.system import CAN_FORK
 from feedline.registry import check_reader, reader_main
 from support import config_of, needs, read
 
@@ -86,7 +88,8 @@ def test_a_batch_mixes_groups_and_files_and_each_group_is_decoded_once(folder, d
 
 def test_workers_share_what_they_decode_and_leave_nothing(folder, decodings, tmp_path):
     batches = read(config(folder, "shuffle", {"batch": 8}, num_workers=4, cache_mb=1))
-    assert list(decodings().values()) == [1] * (ROWS // GROUP)
+    if CAN_FORK:  # Only a fork inherits the patch that counts.
+        assert list(decodings().values()) == [1] * (ROWS // GROUP)
     assert not list(tmp_path.glob("feedline-*"))
     assert xs(batches) == xs(read(config(folder, "shuffle", {"batch": 8})))
 
@@ -97,7 +100,7 @@ def test_the_store_holds_two_windows_and_may_vanish(folder, decodings, tmp_path)
         for number, batch in enumerate(reader):
             files = list(tmp_path.glob("feedline-*/*"))
             assert sum(file.suffix == ".block" for file in files) <= 8
-            if number == 10:
+            if number == 10 and sys.platform != "win32":  # It keeps a file that is mapped.
                 [*map(os.unlink, files), files[0].parent.rmdir()]
             seen.append(batch)
     assert sorted(xs(seen)) == list(range(ROWS))
