@@ -176,9 +176,7 @@ class Batch(DecoratedReader):
 
     @cached_property
     def _step_loads_together(self) -> bool:
-        """A user's code must not run twice for one sample."""
-        users = (may_run_users_code(step) or getattr(step, "_step_calls_users_code", False) for step in self.walk())
-        return self.indexed and type(self)._members is Batch._members and not any(users)
+        return self.indexed and type(self)._members is Batch._members and all(map(_leaves_no_trace, self.walk()))
 
     def _collated(self, members: Chunk, job: Job) -> list[Sample]:
         """The batch, or else nothing and a failure in `job`."""
@@ -196,6 +194,13 @@ class Batch(DecoratedReader):
         first = int(tickets.indices[row]) * self.batch_size
         members = Chunk.tickets(np.arange(first, min(first + self.batch_size, self.source.ticket_count(epoch))))
         return members.with_keys(members.keys ^ tickets.keys[row]) if tickets.keys[row] else members
+
+
+def _leaves_no_trace(step: ReaderBase) -> bool:
+    """Whether loading a row twice goes unnoticed. A step that seeds the global generators does so for others' code."""
+    seeds = step.random and not getattr(step, "draws", 0)
+    marked = any(getattr(step, mark, False) for mark in ("_step_calls_users_code", "_step_keeps_rows"))
+    return not (seeds or marked or may_run_users_code(step))
 
 
 def _is_regular(column: Column) -> bool:

@@ -47,6 +47,7 @@ class Cache(DecoratedReader):
     """
 
     neutral_options = ("*",)
+    _step_keeps_rows = True
 
     def __init__(
         self,

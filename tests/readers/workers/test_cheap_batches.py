@@ -46,14 +46,16 @@ def test_the_batches_and_totals_are_those_of_no_workers(name):
     assert sum(alone[0][1].values()) == (name == "one bad sample")
 
 
-def test_notes_are_counted_once_also_beside_a_bad_sample():
+@pytest.mark.parametrize("between", [[], ["cache"]])
+def test_notes_are_counted_once_also_beside_a_bad_sample(between):
     data = {"label": with_late("a" * 99, "ab?")}
-    steps = {"encode_text": {"alphabet": "en", "unknown": "drop", "max_length": 9}}, {"batch": 8}
+    steps = {"encode_text": {"alphabet": "en", "unknown": "drop", "max_length": 9}}, *between, {"batch": 8}
     alone, together = (
         passes(config_of("memory", *steps, data=data, num_workers=n, on_error="replace")) for n in (0, 2)
     )
-    assert together == alone
-    assert sum(alone[0][2].values()) == COUNT
+    # Behind a cache, a replacement's note is counted only if that sample has not been kept yet.
+    assert [made[:2] for made in together] == [made[:2] for made in alone]
+    assert sum(together[0][2].values()) in ((COUNT - 1, COUNT) if between else (COUNT,))
 
 
 def test_every_batch_before_a_failure_is_delivered():
@@ -65,14 +67,23 @@ def test_every_batch_before_a_failure_is_delivered():
     assert delivered == LATE // 8
 
 
-def test_a_users_function_sees_each_sample_once(tmp_path):
+@pytest.mark.parametrize("kind", ["map", "torch_dataset"])
+def test_a_users_code_sees_each_sample_once(tmp_path, kind):
     def logged(sample):
         with open(tmp_path / str(os.getpid()), "a") as log:
             print(sample["x"], file=log)
         return {"x": [1] * (1 + (sample["x"] == LATE))}
 
+    class Logged:
+        def __len__(self):
+            return COUNT
+
+        def __getitem__(self, x):
+            return logged({"x": x})
+
     # Under `repeat`, the workers do not begin the next epoch early.
-    read(numbers(COUNT, {"map": logged}, {"batch": {"batch_size": 8, "pad": True}}, "multiprocess", {"repeat": 1}))
+    steps = {"batch": {"batch_size": 8, "pad": True}}, {"multiprocess": 2}, {"repeat": 1}
+    read(numbers(COUNT, {"map": logged}, *steps) if kind == "map" else config_of(kind, *steps, dataset=Logged()))
     logs = [path for path in tmp_path.iterdir() if path.name != str(os.getpid())]
     assert sorted(int(x) for path in logs for x in path.read_text().split()) == list(range(COUNT))
 
