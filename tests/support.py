@@ -64,6 +64,15 @@ def encoded(rgb, suffix=".png"):
     return cv2.imencode(suffix, rgb[..., ::-1])[1].tobytes()
 
 
+def comparable_pixels(drawn):
+    """Where masks of polygons must agree: everywhere, but OpenCV before 4.11 rounds their edges differently."""
+    if not cv2.__version__.startswith(("4.8.", "4.9.", "4.10.")):
+        return np.ones(drawn.shape, bool)
+    masks = drawn.reshape(-1, *drawn.shape[-2:])
+    edges = [cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for mask in masks]
+    return np.reshape(edges, drawn.shape) == 0
+
+
 def write_label_list(folder, labels, name="labels.txt"):
     """Write N.png for the Nth label, and the list."""
     for number in range(len(labels)):

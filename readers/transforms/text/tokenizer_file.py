@@ -17,6 +17,11 @@ _EXTRA = "'feedline[text]'"
 def load_tokenizer(name: PathName) -> tuple[Any, str]:
     """The tokenizer, without the padding, cutting and chance that its file may ask for, and a hash of the file."""
     library = optional("tokenizers", "tokenize", _EXTRA)
+    require(
+        library.__version__.startswith("0."),
+        f"tokenize cannot use tokenizers {library.__version__}, whose interface is another. "
+        'Run: pip install "tokenizers<1"',
+    )
     path = _located(name)
     data = read_small(path, "a tokenizer")
     try:

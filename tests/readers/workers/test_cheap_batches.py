@@ -7,7 +7,7 @@ import pytest
 
 from feedline.readers import DataError
 from feedline.registry import reader_main
-from support import config_of, digests, numbers, read
+from support import config_of, digests, needs, numbers, read
 
 pytestmark = pytest.mark.timeout(60)
 COUNT, LATE = 3001, 2500
@@ -67,7 +67,7 @@ def test_every_batch_before_a_failure_is_delivered():
     assert delivered == LATE // 8
 
 
-@pytest.mark.parametrize("kind", ["map", "torch_dataset"])
+@pytest.mark.parametrize("kind", ["map", pytest.param("torch_dataset", marks=needs("torch"))])
 def test_a_users_code_sees_each_sample_once(tmp_path, kind):
     def logged(sample):
         with open(tmp_path / str(os.getpid()), "a") as log:

@@ -142,3 +142,9 @@ def test_the_ids_are_those_of_transformers(name):
     texts = ["Hello, world!", "", "naïve 日本語 😀\nsecond line"]
     for workers in (0, 1):
         assert ids(name, texts, keys={"num_workers": workers}) == theirs(texts)["input_ids"]
+
+
+def test_a_library_with_another_interface_is_named(monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(ConfigError, match='pip install "tokenizers<1"'):
+        read(config_of("memory", {"tokenize": {"tokenizer": "tokenizer.json"}}, data=[{"text": "a"}]))

@@ -3,12 +3,11 @@
 import os
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 
 from feedline.registry import check_reader, load_config, reader_main
-from support import ROOT, read
+from support import ROOT, comparable_pixels, read
 
 FIXTURES = ROOT / "tests/fixtures/paddleocr"
 CASES = [path.stem.rpartition("_")[::2] for path in sorted((FIXTURES / "expected").glob("*.npz"))]
@@ -24,10 +23,9 @@ def assert_matches(found, expected, field):
     assert np.shape(found) == expected.shape and np.asarray(found).dtype == expected.dtype, field
     if field in ("image", "threshold_map"):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5, err_msg=field)
-    elif field in MAPS and cv2.__version__.startswith(("4.8.", "4.9.", "4.10.")):
-        edges = cv2.morphologyEx(expected, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-        # These versions round a polygon's edge differently.
-        np.testing.assert_array_equal(found[~edges], expected[~edges], err_msg=field)
+    elif field in MAPS:
+        where = comparable_pixels(expected)
+        np.testing.assert_array_equal(found[where], expected[where], err_msg=field)
     else:
         np.testing.assert_array_equal(found, expected, err_msg=field)
 

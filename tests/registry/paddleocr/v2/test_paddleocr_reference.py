@@ -10,7 +10,7 @@ import yaml
 
 from feedline.registry.conformance import digest
 from paddle_recipes import epoch, loader_of, paddle  # noqa: F401
-from support import SHARED, needs_shared
+from support import SHARED, comparable_pixels, needs_shared
 
 FOLDER = SHARED / "fixtures/generated/paddleocr3"
 CASES = json.loads((FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
@@ -43,4 +43,6 @@ def test_reference_case(case, monkeypatch):
             assert value.shape == expected.shape, key
             assert value.dtype == expected.dtype or (floats and case.get("any_float")), key
             tolerance = case["tolerance"] if floats else case.get("pixels", 0) * (value.dtype == np.uint8)
-            assert np.abs(value.astype(float) - expected).max() <= tolerance, key
+            is_mask = floats and expected.ndim == 3 and np.isin(expected, (0, 1)).all()
+            where = comparable_pixels(expected) if is_mask else ...
+            assert np.abs(value.astype(float) - expected)[where].max() <= tolerance, key
