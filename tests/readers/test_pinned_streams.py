@@ -24,6 +24,8 @@ CHAINS = {
     for path in sorted(FIXTURES.glob("pinned/*.yml"))
     for name, chain in yaml.safe_load(path.read_text("utf-8")).items()
 }
+# OpenCV chooses its code by the CPU, and these chains use calls that round differently in each choice.
+ROUNDED_BY_CPU = {"color_jitter", "rand_augment", "paddleocr_cls_train", "pp_ocr_rec", "pp_ocr_det_v6"}
 
 
 @pytest.fixture(scope="module")
@@ -104,9 +106,9 @@ def record(name):
         np.savez_compressed(RECORDED / f"{name}.npz", about=json.dumps(about), **following(reader))
 
 
-def assert_same(found, expected, same_opencv, name):
+def assert_same(found, expected, same_rounding, name):
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype), name
-    if expected.ndim >= 2 and expected.size > 100 and not same_opencv:  # Its versions round pixels differently.
+    if expected.ndim >= 2 and expected.size > 100 and not same_rounding:
         step = 2 if expected.dtype == np.uint8 else 0.04
         assert (np.abs(found.astype(float) - expected) > step).mean() < 0.05, name
     elif expected.dtype.kind == "f":
@@ -132,8 +134,9 @@ def test_a_pinned_chain_saves_and_continues_as_it_did(name, folder, monkeypatch)
         reader.load_state_dict(about["state"])
         found = following(reader)
     assert list(found) == list(expected)
+    same_rounding = about["opencv"] == cv2.__version__ and name not in ROUNDED_BY_CPU
     for key, value in found.items():
-        assert_same(value, expected[key], about["opencv"] == cv2.__version__, key)
+        assert_same(value, expected[key], same_rounding, key)
 
 
 def test_every_built_in_step_is_pinned():
