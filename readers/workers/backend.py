@@ -1,6 +1,7 @@
 """What `Multiprocess` needs of the workers, be they local processes or a cluster's."""
 
 import io
+import os
 import pickle
 import pkgutil
 import random
@@ -15,6 +16,7 @@ from ..engine.job import Outcome, Task
 from ..errors import WorkerError, log
 
 _RLOCK = type(threading.RLock())
+_FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
 
 
 class UnsendableError(WorkerError):
@@ -60,12 +62,32 @@ def reduce_for_workers(value: Any) -> Any:
     """A `reducer_override` for what dill would send wrongly."""
     if type(value) is _RLOCK:  # dill's copy is held for ever.
         return threading.RLock, ()
+    if isinstance(value, _FILES) and getattr(value, "name", None) not in ("<stdout>", "<stderr>"):
+        return _reopening(value)
     # After `from random import choice`, a copy of the generator would miss each sample's seed.
     if value is random._inst:  # type: ignore[attr-defined]
         return pkgutil.resolve_name, ("random:_inst",)
     if value is np.random.mtrand._rand:
         return pkgutil.resolve_name, ("numpy.random.mtrand:_rand",)
     return NotImplemented
+
+
+def _reopening(file: Any) -> Any:
+    """dill opens a file anew in its old mode, even a closed one, which empties a file that was written."""
+    name, mode = getattr(file, "name", None), getattr(file, "mode", None)
+    if file.closed or mode not in ("r", "rb", "a", "ab") or not isinstance(name, (str, os.PathLike)):
+        raise TypeError(f"it uses the open file {name!r}")
+    try:
+        position = file.tell()
+    except OSError:  # A pipe, or a text that a loop has begun.
+        raise TypeError(f"it uses the open file {name!r}") from None
+    return _reopened, (name, mode, getattr(file, "encoding", None), position)
+
+
+def _reopened(name: str, mode: str, encoding: str | None, position: int) -> Any:
+    file = open(name, mode, encoding=encoding)  # noqa: SIM115
+    file.seek(position)
+    return file
 
 
 def dump_chain(chain: Any, **options: Any) -> bytes:

@@ -12,8 +12,6 @@ import dill
 
 from .backend import reduce_for_workers
 
-_FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
-
 
 def dumps(chain: Any, protocol: int, buffer_callback: Any) -> bytes:
     """A pickle that first puts the script's names into the loader's `__main__`, and then gives the chain.
@@ -46,11 +44,6 @@ class _Pickler(dill.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol, recurse=False, byref=False, buffer_callback=buffer_callback)
 
     def reducer_override(self, value: Any) -> Any:
-        # dill opens a file anew, which empties one that is being written, and forgets a text's encoding.
-        if isinstance(value, _FILES):
-            name = getattr(value, "name", None)
-            if name not in ("<stdout>", "<stderr>") and getattr(value, "mode", None) != "rb":
-                raise TypeError(f"it uses the open file {name!r}")
         return reduce_for_workers(value)
 
 
