@@ -5,7 +5,7 @@ from .base import DecoratedReader, ReaderBase
 from .decorators import *  # noqa: F403
 from .decorators.pooled import PooledDecorator
 from .decorators.stream import StreamDecorator
-from .engine.spec import Field
+from .engine import Field, Traits
 from .errors import ConfigError, DataError, ReaderError, StateError, WorkerError
 from .file_reader import FileReader
 from .files import *  # noqa: F403
@@ -15,6 +15,8 @@ from .transform import Transform
 from .transforms import detection, image, text
 from .transforms.detection import *  # noqa: F403
 from .transforms.image import *  # noqa: F403
+from .transforms.image.geometry import GeometricTransform
+from .transforms.partners import PartnerTransform
 from .transforms.text import *  # noqa: F403
 from .workers import *  # noqa: F403
 
@@ -24,6 +26,8 @@ __all__ = [
     "DecoratedReader",
     "Field",
     "FileReader",
+    "GeometricTransform",
+    "PartnerTransform",
     "PooledDecorator",
     "Profiler",
     "ReaderBase",
@@ -31,6 +35,7 @@ __all__ = [
     "ReaderHolder",
     "StateError",
     "StreamDecorator",
+    "Traits",
     "Transform",
     "WorkerError",
 ]

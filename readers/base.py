@@ -5,57 +5,49 @@ which are index numbers or, from a stream, raw records. `load_rows` turns ticket
 arguments alone, so it can run in any worker, in any order, and again after a crash.
 """
 
-import itertools
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .engine.chunk import Chunk, Sample
-from .engine.job import Job, TaskRunner
-from .engine.origins import UID_BITS
-from .engine.randomness import Epoch, Indices, derive
-from .engine.run import Run, rows_of
-from .engine.spec import Spec, infer_spec
+from . import rules
+from .engine import Chunk, Epoch, Indices, Job, Place, Run, Sample, Spec, Traits, derive, roles_of, walk
+from .engine.chain import Facts
+from .engine.looking import probed_spec, set_workers
+from .engine.run import rows_of
+from .engine.spec import parse_spec, with_roles
+from .engine.traits import class_traits, is_built_in
 from .errors import UnknownLengthError, require
 
 ReaderT = TypeVar("ReaderT", bound="ReaderBase")
-
-_PROBED_ROWS, _MOST_PROBES = 8, 128
-# A random start keeps readers that were built in different processes apart.
-_uids = itertools.count(random.SystemRandom().getrandbits(UID_BITS))
 
 
 class ReaderBase:
     """A source of samples or batches. Subclass `FileReader` or `DecoratedReader`."""
 
-    #: Whether the values that this step makes depend on chance.
-    random = False
-    #: Options that have no effect on the stream, and so may differ when a state is loaded. "*": the whole step.
-    neutral_options: tuple[str, ...] = ()
-    #: How many rows `Job.gather` loads at once. It adapts this to their size.
-    piece_rows = 4
-    #: For an endless repeat: the number of tickets in one pass.
-    pass_rows = 0
+    traits = Traits()
+    facts: Facts
 
-    #: For a built-in step: the options that may name files, which a state lets move. See `state.py`.
-    _step_path_options: tuple[str, ...] = ()
-    #: Whether the step makes its own rows of the source's, so that only reading tells how many.
-    regroups_rows = False
-
-    # Named so that no attribute of a user's subclass is likely to meet them.
-    _step_uid: int
-    _step_arguments: tuple[tuple[Any, ...], dict[str, Any]]
-    _step_passes = 0
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        require(isinstance(cls.traits, Traits), f"{cls.__name__}'s attribute 'traits' is feedline's. Rename it.")
+        cls.traits = class_traits(cls)
+        if isinstance(declared := vars(cls).get("spec"), Mapping):
+            delattr(cls, "spec")
+            spec, roles = parse_spec(declared)
+            cls.traits = replace(cls.traits, declared=spec, roles=roles)
 
     def __new__(cls: type[ReaderT], *args: Any, **kwargs: Any) -> ReaderT:
         # Done here so that subclasses need not call super().__init__().
         reader = super().__new__(cls)
-        reader._step_uid = next(_uids) % (1 << UID_BITS)
-        reader._step_arguments = args, kwargs
+        reader.facts = Facts((args, kwargs))
         return reader
+
+    def set_traits(self, **traits: Any) -> None:
+        """State the traits that depend on this step's options."""
+        self.traits = replace(self.traits, **traits)
 
     # What a reader is
 
@@ -80,7 +72,7 @@ class ReaderBase:
 
     @property
     def batched(self) -> bool:
-        return False
+        return self.traits.rows == "batches"
 
     @property
     def endless(self) -> bool:
@@ -88,14 +80,9 @@ class ReaderBase:
         return False
 
     @property
-    def splits_unevenly(self) -> bool:
-        """Whether this step may leave one rank without rows while another has some."""
-        return False
-
-    @property
     def spec(self) -> Spec:
-        """Each field's dtype, shape and nesting."""
-        return self._probed_spec
+        """Each field's dtype, shape, nesting and role."""
+        raise NotImplementedError
 
     def ticket_count(self, epoch: Epoch) -> int:
         """The number of tickets, for an indexed reader."""
@@ -128,14 +115,6 @@ class ReaderBase:
         """The rows for these tickets, with their positions. Never call it directly: use `job.load`."""
         raise NotImplementedError
 
-    def preferred_worker(self, tickets: Chunk) -> int | None:
-        """The worker that should load these tickets, for a reader that is faster when one worker sees them all."""
-        return None
-
-    def source_cursor(self, cursor: int) -> int | None:
-        """How far the only source has been used up when this reader is at `cursor`, if that follows from it."""
-        return None
-
     def reinit(self) -> None:
         """Called in the calling process before each pass."""
         for source in self.upstream:
@@ -151,49 +130,12 @@ class ReaderBase:
     @property
     def step_name(self) -> str:
         """What messages call this step. The registry gives it the name that the config used."""
-        return str(vars(self).get("_config_label", type(self).__name__))
-
-    def named(self: ReaderT, label: str) -> ReaderT:
-        vars(self)["_config_label"] = label
-        return self
-
-    @property
-    def chunk_rows(self) -> int:
-        return 1 if self.batched else 32
+        return self.facts.label or type(self).__name__
 
     @cached_property
     def salt(self) -> int:
         """Sets this step's draws apart from those of others. Adding a step of another class leaves it as it is."""
-        return derive(type(self).__name__, sum(type(step) is type(self) for step in self.walk()))
-
-    def walk(self) -> Iterator["ReaderBase"]:
-        """The whole chain, from the file readers to this step."""
-        for source in self.upstream:
-            yield from source.walk()
-        yield self
-
-    def by_uid(self) -> dict[int, "ReaderBase"]:
-        return {step._step_uid: step for step in self.walk()}
-
-    def probe(self) -> list[Sample]:
-        """A few good rows from the start, read in this process and outside of any pass."""
-        run, runner = Run(Epoch(), probing=True), TaskRunner(self.by_uid())
-        samples: list[Sample] = []
-        first_failure = None
-        rows = 1 if self.batched else _PROBED_ROWS
-        for tickets in itertools.islice(self.tickets(run, 0, rows), _MOST_PROBES):
-            outcome = runner.perform(run.task(self, tickets))
-            samples.extend(outcome.chunk.samples())
-            first_failure = first_failure or outcome.failure
-            if len(samples) >= rows or (outcome.failure and not outcome.failure.skippable):
-                break
-        if first_failure and not samples:
-            raise first_failure.exception()
-        return samples
-
-    @cached_property
-    def _probed_spec(self) -> Spec:
-        return infer_spec(self.probe())
+        return derive(self.traits.name, sum(type(step) is type(self) for step in walk(self)))
 
     def __repr__(self) -> str:
         """The chain, as in `concat(label_list, lmdb) > shuffle > batch`."""
@@ -210,9 +152,15 @@ class ReaderBase:
 
     def __iter__(self) -> Iterator[Sample]:
         """The next epoch, with seed 0. `ReaderHolder` adds the seed, the state and the totals."""
-        run = Run(Epoch(0, self._step_passes))
-        self._step_passes += 1
-        return (row for _, row in rows_of(self, run, 0))
+        run = Run(Epoch(0, self.facts.passes))
+        self.facts.passes += 1
+        return (row for _, row in one_pass(self, run, 0))
+
+
+def one_pass(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, Sample], None, None]:
+    rules.check_pass(reader)
+    set_workers(reader, "")
+    yield from rows_of(reader, run, start)
 
 
 def known_length(reader: ReaderBase, epoch: Epoch) -> int:
@@ -226,8 +174,8 @@ def known_length(reader: ReaderBase, epoch: Epoch) -> int:
 
 
 def blocks_of(reader: ReaderBase) -> Indices | None:
-    """A reader's `block_starts`, without those of empty blocks. A user's class may keep a value under that name."""
-    starts = reader.block_starts() if callable(reader.block_starts) else None
+    """A reader's `block_starts`, without those of empty blocks."""
+    starts = reader.block_starts()
     if starts is None or not reader.indexed or reader.endless:
         return None
     # Not by np.unique, for which each worker would import numpy.ma.
@@ -241,21 +189,22 @@ class DecoratedReader(ReaderBase):
 
     source: ReaderBase
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not is_built_in(cls.load_rows):  # It always runs, and nothing tells what it makes of its tickets.
+            cls.deferred, cls.traits = True, replace(cls.traits, reads="plan")  # type: ignore[assignment,method-assign]
+
     def __new__(cls: type[ReaderT], *args: Any, **kwargs: Any) -> ReaderT:
         reader = ReaderBase.__new__(cls, *args, **kwargs)
         source = args[0] if args else kwargs.get("source")
         if args or "source" in kwargs:  # Unpickling passes no arguments.
             require(isinstance(source, ReaderBase), f"{cls.__name__} wraps a reader, not {type(source).__name__}.")
+            rules.require_free_names(source)  # type: ignore[arg-type]
             vars(reader)["source"] = source
         return reader
 
     def __init__(self, source: ReaderBase) -> None:
         """The first argument becomes `self.source`, whether or not a subclass calls this."""
-
-    @classmethod
-    def collects(cls, source: ReaderBase) -> bool:
-        """Whether this step needs finished, good rows, so that `on_error` has to act before it."""
-        return False
 
     @property
     def upstream(self) -> Sequence[ReaderBase]:
@@ -267,7 +216,7 @@ class DecoratedReader(ReaderBase):
 
     @property
     def lossy(self) -> bool:
-        return self.source.lossy
+        return self.traits.rows == "drops" or self.source.lossy
 
     @property
     def deferred(self) -> bool:
@@ -275,7 +224,7 @@ class DecoratedReader(ReaderBase):
 
     @property
     def batched(self) -> bool:
-        return self.source.batched
+        return self.traits.rows == "batches" or self.source.batched
 
     @property
     def endless(self) -> bool:
@@ -283,13 +232,21 @@ class DecoratedReader(ReaderBase):
 
     @property
     def spec(self) -> Spec:
-        return self.source.spec
+        spec = self.traits.declared or (probed_spec(self) if self.traits.rows == "regroups" else self.source.spec)
+        return with_roles(spec, roles_of(self))
 
     def ticket_count(self, epoch: Epoch) -> int:
         return self.source.ticket_count(epoch)
 
     def row_count(self, epoch: Epoch) -> int | None:
+        if self.traits.rows in ("drops", "regroups"):
+            return None
         return super().row_count(epoch) if self.indexed else self.source.row_count(epoch)
+
+    def source_place(self, epoch: Epoch, cursor: int) -> Place | None:
+        """Where a pass that is resumed at `cursor` goes on in the source. None: at its start."""
+        own_order = self.traits.order != "kept" or not is_built_in(self.tickets) or not is_built_in(self.ticket_count)
+        return None if own_order or self.traits.rows not in ("one_each", "drops") else Place(epoch, cursor)
 
     def block_starts(self) -> Indices | None:
         return None if self.batched else blocks_of(self.source)
@@ -303,6 +260,8 @@ class DecoratedReader(ReaderBase):
 
 class Reorder(DecoratedReader):
     """A step that is index arithmetic on an indexed source. On a stream it rearranges `tickets` instead."""
+
+    traits = Traits(order="fixed")
 
     def block_starts(self) -> Indices | None:
         return None
@@ -318,21 +277,7 @@ class Reorder(DecoratedReader):
 class Collector(DecoratedReader):
     """A step that works on finished rows, in the calling process: its `tickets` draws on `run.results`."""
 
-    @classmethod
-    def collects(cls, source: ReaderBase) -> bool:
-        return True
-
-    @property
-    def indexed(self) -> bool:
-        return False
-
-    @property
-    def lossy(self) -> bool:
-        return False
-
-    @property
-    def deferred(self) -> bool:
-        return False
+    indexed = lossy = deferred = False
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return tickets

@@ -58,6 +58,13 @@ class UnknownLengthError(ReaderError, TypeError):
     """`len()` has no answer. As a TypeError it lets `list()` and progress bars carry on without one."""
 
 
+class Outage(ConnectionError):
+    """A server cannot be reached. Requests are tried again where they are made, and nowhere else."""
+
+    #: The seconds that the server asked to be left alone for.
+    pause = 0.0
+
+
 def warn_once(subject: Hashable, message: str) -> None:
     """Log a warning about a step or a file, unless this process has done so before."""
     if subject not in _warned:

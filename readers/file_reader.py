@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .base import ReaderBase
-from .engine.chunk import Chunk, Column, Sample, numbered
-from .engine.copies import detached as detached
-from .engine.job import Job
+from .engine import Chunk, Column, Epoch, Indices, Job, Run, Sample, Spec, detached, look, numbered, probed_spec
 from .engine.origins import origin_codes
-from .engine.overrides import may_run_users_code, stands_in_for
-from .engine.randomness import Epoch, Indices, scramble
-from .engine.run import Run
+from .engine.overrides import stands_in_for
+from .engine.randomness import scramble
+from .engine.schemes import RANKS_DRAW_APART
 from .engine.seeding import OwnGlobals, takes
-from .engine.spec import Spec, conform, parse_spec
+from .engine.spec import conform, parse_spec, with_roles
+from .engine.traits import is_built_in
 from .errors import ConfigError, require
 
 _HEAVIEST_CHUNK = 32 << 20
@@ -29,15 +27,8 @@ class FileReader(ReaderBase):
     `random` and `np.random` are seeded for each sample. Set `random = False` to save that time if they are unused.
     """
 
-    random = True
     #: Names for the values of samples that are tuples.
     field_names: tuple[str, ...] | None = None
-    _declared: Spec | None = None
-
-    def __init_subclass__(cls) -> None:
-        if isinstance(declared := vars(cls).get("spec"), Mapping):
-            delattr(cls, "spec")
-            cls._declared = parse_spec(declared)
 
     # What subclasses define
 
@@ -63,18 +54,27 @@ class FileReader(ReaderBase):
 
     def natural_spec(self) -> Spec:
         """The spec when none is declared. Unlike a declared one it is trusted, and not checked."""
-        return self._probed_spec
+        return probed_spec(self)
+
+    def detach(self, record: Any) -> tuple[Any, int]:
+        """A record that is safe to keep while `records` goes on, and its size in bytes where that is known."""
+        return detached(record), 0
 
     # The machinery
 
     @property
     def spec(self) -> Any:
         """A `Spec`. It is typed loosely so that a subclass may declare it as `spec = {"x": "int64"}`."""
-        return self._declared or self.natural_spec()
+        return with_roles(self.traits.declared or self.natural_spec(), self.traits.roles)
 
     @spec.setter
     def spec(self, declared: Any) -> None:
-        self._declared = parse_spec(declared)
+        spec, roles = parse_spec(declared)
+        untyped = list(roles.keys() - spec.keys())
+        require(
+            not (spec and untyped), f"The spec gives no dtype for {untyped}. Give one for every field, or for none."
+        )
+        self.set_traits(declared=spec or self.traits.declared, roles={**self.traits.roles, **roles})
 
     @property
     def indexed(self) -> bool:
@@ -83,61 +83,27 @@ class FileReader(ReaderBase):
         return cls.__len__ is not ReaderBase.__len__ and not streams
 
     def ticket_count(self, epoch: Epoch) -> int:
-        return len(self)
+        if self.facts.workers == "" or not self.traits.users_code:
+            return len(self)
+        # `__len__` may open a connection too. Workers keep the reader as it is when they start, and so its length.
+        length = self.facts.known.get("length") or look(self, len, only_forked=True)
+        if self.facts.workers == "fork":
+            self.facts.known["length"] = length
+        return int(length)
 
     def row_count(self, epoch: Epoch) -> int | None:
         return self.ticket_count(epoch) if self.indexed else None
 
-    def origin_codes(self, indices: Indices) -> Indices:
-        return origin_codes(self._step_uid, indices)
-
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
-        return numbered(self._record_chunks(run.epoch, rows), start)
-
-    def _record_chunks(self, epoch: Epoch, rows: int) -> Iterator[Chunk]:
-        # On a prefetch thread, swapping the global generators disturbs the trainer's draws.
-        own_globals = OwnGlobals(epoch.key("records")) if may_run_users_code(self) else nullcontext()
-        with own_globals:
-            records = iter(self.records(**({"epoch": epoch} if takes(self.records, "epoch") else {})))
-        count, error = 0, None
-        while True:
-            pulled: list[Any] = []
-            held, full = 0, False
-            try:
-                with own_globals:
-                    for record in records:
-                        pulled.append(self.detach(record))
-                        held += self._step_record_bytes(record)
-                        if full := len(pulled) == rows or held > _HEAVIEST_CHUNK:
-                            break
-            except Exception as raised:  # The records before it are delivered first.
-                error = raised
-            indices = np.arange(count, count + len(pulled))
-            count += len(pulled)
-            yield self._stamped(Chunk.tickets(indices), epoch).with_columns({"record": pulled})
-            if error is not None:
-                raise error
-            if not full:
-                return
-
-    def _step_record_bytes(self, record: Any) -> int:
-        """A raw record's size, where it is known, so that a chunk of large records can end early."""
-        return 0
-
-    def detach(self, record: Any) -> Any:
-        """A record that is safe to keep while `records` goes on, which may fill the same dict or array again."""
-        return detached(record)
-
-    def _stamped(self, tickets: Chunk, epoch: Epoch) -> Chunk:
-        keys = scramble(tickets.indices, epoch.key("sample")) ^ tickets.keys
-        return Chunk(tickets.columns, tickets.positions, keys, self.origin_codes(tickets.indices))
+        return numbered(_record_chunks(self, run.epoch, rows), start)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        spec = checked_spec(self)
         if self.indexed:
-            chunk = self._stamped(tickets, job.epoch)
-            if not self._checked and stands_in_for(self, "read_columns", "read"):
+            chunk = stamped(self, tickets, job.epoch)
+            if not spec and stands_in_for(self, "read_columns", "read"):
                 columns = job.try_fast_path(self, lambda: self.read_columns(tickets.indices, job))
                 if columns is not None:
                     return chunk.with_columns(columns)
@@ -145,32 +111,68 @@ class FileReader(ReaderBase):
             inputs = tickets.indices.tolist()
         else:
             chunk, make, inputs = tickets, self.parse, tickets.columns["record"]
-        chunk, samples = job.each_seeded(
-            self, chunk, lambda row, **rng: self._as_sample(make(inputs[row], **rng)), self._takes_rng
-        )
+
+        def work(row: int, **rng: Any) -> Sample:
+            return as_sample(self, make(inputs[row], **rng), spec)
+
+        if not self.indexed and is_built_in(make):  # No user's code runs here, and the records are copies already.
+            chunk, samples = job.each(self, chunk, work, copies=False)
+        else:
+            chunk, samples = job.each_seeded(self, chunk, work, self.traits.chance == "rng" and takes(make, "rng"))
         return chunk.with_samples(samples)
 
-    @cached_property
-    def _takes_rng(self) -> bool:
-        return takes(self.read if self.indexed else self.parse, "rng")
 
-    @property
-    def _checked(self) -> Spec | None:
-        """The declared spec, also where a subclass declares it by overriding the property."""
-        return self._declared if type(self).spec is FileReader.spec else parse_spec(self.spec)
+def stamped(reader: FileReader, tickets: Chunk, epoch: Epoch) -> Chunk:
+    """Tickets with their origins, and with the keys of their random draws."""
+    share = reader.traits.share or (0, 1)
+    key = epoch.key("sample", *share) if share[1] > 1 and epoch.scheme >= RANKS_DRAW_APART else epoch.key("sample")
+    keys = scramble(tickets.indices, key) ^ tickets.keys
+    return Chunk(tickets.columns, tickets.positions, keys, origin_codes(reader.facts.uid, tickets.indices))
 
-    def _as_sample(self, value: Any) -> Sample:
-        spec = self._checked
-        if type(value) is not dict:
-            names = self.field_names or spec
-            if names and not isinstance(value, Mapping):
-                values = value if isinstance(value, (tuple, list)) else (value,)
-                require(len(values) == len(names), f"The sample has {len(values)} values for the fields {list(names)}.")
-                value = dict(zip(names, values, strict=True))
-            require(
-                isinstance(value, Mapping),
-                f"A sample is a dict of fields, but {self.step_name} made a {type(value).__name__}. "
-                "Return a dict, or name the values with `fields`.",
-            )
-            value = dict(value)
-        return conform(value, spec) if spec else value
+
+def _record_chunks(reader: FileReader, epoch: Epoch, rows: int) -> Iterator[Chunk]:
+    # On a prefetch thread, swapping the global generators disturbs the trainer's draws.
+    own_globals = OwnGlobals(epoch.key("records")) if reader.traits.users_code else nullcontext()
+    with own_globals:
+        records = iter(reader.records(**({"epoch": epoch} if takes(reader.records, "epoch") else {})))
+    count, error = 0, None
+    while True:
+        pulled: list[Any] = []
+        held, full = 0, False
+        try:
+            with own_globals:
+                for record, size in map(reader.detach, records):
+                    pulled.append(record)
+                    held += size
+                    if full := len(pulled) == rows or held > _HEAVIEST_CHUNK:
+                        break
+        except Exception as raised:  # The records before it are delivered first.
+            error = raised
+        indices = np.arange(count, count + len(pulled))
+        count += len(pulled)
+        yield stamped(reader, Chunk.tickets(indices), epoch).with_columns({"record": pulled})
+        if error is not None:
+            raise error
+        if not full:
+            return
+
+
+def checked_spec(reader: FileReader) -> Spec:
+    """The declared spec, also where a subclass declares it by overriding the property."""
+    return reader.traits.declared if type(reader).spec is FileReader.spec else parse_spec(reader.spec)[0]
+
+
+def as_sample(reader: FileReader, value: Any, spec: Spec) -> Sample:
+    if type(value) is not dict:
+        names = reader.field_names or spec
+        if names and not isinstance(value, Mapping):
+            values = value if isinstance(value, (tuple, list)) else (value,)
+            require(len(values) == len(names), f"The sample has {len(values)} values for the fields {list(names)}.")
+            value = dict(zip(names, values, strict=True))
+        require(
+            isinstance(value, Mapping),
+            f"A sample is a dict of fields, but {reader.step_name} made a {type(value).__name__}. "
+            "Return a dict, or name the values with `fields`.",
+        )
+        value = dict(value)
+    return conform(value, spec) if spec else value

@@ -7,17 +7,15 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from . import state
-from .base import ReaderBase, known_length
+from . import rules, state
+from .base import ReaderBase, known_length, one_pass
 from .decorators.shard import follow_group
-from .engine.chunk import Sample
-from .engine.overrides import hidden_methods_named
-from .engine.randomness import Epoch
-from .engine.run import Run, Watch, rows_of
-from .engine.spec import Spec
+from .engine import Epoch, Run, Sample, Spec, roles_of, with_roles
+from .engine.looking import set_workers
+from .engine.run import Watch
 from .engine.tally import Tally
-from .errors import ReaderError, StateError, require, require_count
-from .host.callers import is_resuming, is_sampling_indices, lightning_fit_loop
+from .errors import ReaderError, require, require_count
+from .host.callers import is_sampling_indices, lightning_fit_loop
 from .host.ranks import group_ranks
 
 
@@ -37,6 +35,8 @@ class ReaderHolder:
 
     def _hold(self, reader: ReaderBase) -> None:
         require(isinstance(reader, ReaderBase), f"A ReaderHolder holds a reader, not {type(reader).__name__}.")
+        rules.require_free_names(reader)
+        set_workers(reader, "")
         self.reader = reader
         self._chain: list[dict[str, Any]] | None = None
         self._tally = Tally()
@@ -89,25 +89,16 @@ class ReaderHolder:
         with self._lock:
             self._follow_group()
             self.reinit()
-            return self._deliver(self._pass, lightning_fit_loop(sys._getframe(1)))
+            return self._deliver(self._pass, lightning_fit_loop(sys._getframe(1)) is not None)
 
     __call__ = __iter__
 
-    def _join_lightning(self, fit: Any) -> None:
-        """Only a TorchLoader can follow Lightning's restarts. A bare holder is refused where that matters."""
-        at_the_start = not (self._placed or self._started or self._epoch.number)
-        if not is_resuming(fit):
-            if at_the_start:  # `reload_dataloaders_every_n_epochs` may build one in any epoch.
-                self._epoch = Epoch(self.seed, fit.epoch_progress.current.processed)
-        elif at_the_start or (self._cursor and self.reader.row_count(self._epoch) is None):
-            raise StateError(
-                "A bare reader cannot tell where Lightning's training is, and would repeat or lose batches. "
-                "Give `fit` a feedline.readers.pytorch.TorchLoader(reader)."
-            )
-
-    def _deliver(self, this_pass: object, fit: Any) -> Iterator[Any]:
-        if fit is not None:  # Lightning would hide an error from `iter` behind one of its own.
-            self._join_lightning(fit)
+    def _deliver(self, this_pass: object, under_lightning: bool) -> Iterator[Any]:
+        require(  # Not in `__iter__`, since Lightning would hide the error behind one of its own.
+            not under_lightning,
+            "A bare reader cannot tell where Lightning's training is, and would repeat or lose batches. "
+            "Give `fit` a feedline.readers.pytorch.TorchLoader(reader).",
+        )
         while True:
             with self._lock:
                 if this_pass is not self._pass:
@@ -147,7 +138,7 @@ class ReaderHolder:
 
     def _read(self) -> Generator[tuple[int, Sample], None, None]:
         self._tally = Tally()
-        return rows_of(self.reader, Run(self._epoch, self._tally, self._watch), self._cursor)
+        return one_pass(self.reader, Run(self._epoch, self._tally, self._watch), self._cursor)
 
     def reinit(self) -> None:
         """Move on to the start of the next epoch, unless nothing of this one has been read."""
@@ -161,7 +152,7 @@ class ReaderHolder:
 
     def close(self) -> None:
         """Stop the workers and release files. Batches stay valid, and reading again starts new workers."""
-        with self._lock, hidden_methods_named(self.reader):
+        with self._lock:
             self._stop_reading()
             self._pass = object()
             self.reader.close()
@@ -177,7 +168,7 @@ class ReaderHolder:
     def __len__(self) -> int:
         """The number of batches in a whole epoch."""
         require(
-            hasattr(self, "__getitem__") or not is_sampling_indices(sys._getframe(1)),
+            not is_sampling_indices(sys._getframe(1)),
             "A reader is iterated, not indexed, so it is no map-style data set. In place of a DataLoader, use "
             "feedline.readers.pytorch.TorchLoader; in place of transformers.Trainer, "
             "feedline.readers.adapters.huggingface.Trainer.",
@@ -190,8 +181,7 @@ class ReaderHolder:
 
     @property
     def spec(self) -> Spec:
-        with hidden_methods_named(self.reader):
-            return self.reader.spec
+        return with_roles(self.reader.spec, roles_of(self.reader))
 
     @property
     def epoch(self) -> int:
@@ -201,7 +191,7 @@ class ReaderHolder:
     @epoch.setter
     def epoch(self, number: int) -> None:
         require_count("epoch", number, 0)
-        self._go_to(Epoch(self.seed, int(number)), 0)
+        self._go_to(Epoch(self.seed, int(number), scheme=self._epoch.scheme), 0)
         self._placed = True
 
     @property
@@ -244,8 +234,7 @@ class ReaderHolder:
 
     def _described(self) -> list[dict[str, Any]]:
         if self._chain is None:
-            with hidden_methods_named(self.reader):
-                self._chain = state.describe_chain(self.reader)
+            self._chain = state.describe_chain(self.reader)
         return self._chain
 
 

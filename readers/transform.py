@@ -1,32 +1,26 @@
 """Steps that change one sample at a time."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from .base import DecoratedReader
-from .engine.chunk import Array, Chunk, Sample
-from .engine.job import Job
-from .engine.overrides import stands_in_for
-from .engine.randomness import Epoch, uniforms
-from .engine.seeding import takes
-from .engine.spec import Field, Spec, infer_spec, missing_field
+from .engine import Array, Chunk, Epoch, Field, Job, Sample, Spec, probed_spec, roles_of, stands_in_for, uniforms
+from .engine.chain import draw_salt
+from .engine.spec import require_fields, with_roles
 from .errors import ConfigError
 
 
 class Transform(DecoratedReader):
     """Subclasses define `apply(sample)`, which returns the changed sample. It runs in the workers.
 
-    For chance, `apply` may take `rng`, a NumPy generator, or `draws`, a list of `self.draws` numbers in [0, 1)
+    For chance, `apply` may take `rng`, a NumPy generator, or `draws`, a list of `traits.draws` numbers in [0, 1)
     that are drawn for a whole chunk at once. With neither, `random` and `np.random` are seeded for each sample
-    unless `random` is False. `apply` must not write into the arrays that it is given.
+    unless `random` is False. `apply` must not write into the arrays that it is given. A `spec` in the class gives
+    the types or roles of the fields that the step makes.
     """
 
-    random = True
-    draws = 0
-    #: Whether `apply` may return None, to drop the sample.
-    drops = False
-    #: The fields that the step reads, checked to give a clear error.
-    needs: tuple[str, ...] = ()
+    deferred = True
 
     def apply(self, *args: Any, **kwargs: Any) -> Sample | None:
         raise ConfigError(f"{type(self).__name__} needs a method apply(self, sample).")
@@ -37,68 +31,55 @@ class Transform(DecoratedReader):
 
     def output_spec(self, spec: Spec) -> Spec:
         """The spec after this step. Unless a subclass states it, it is inferred from the first few samples."""
-        before, after = infer_spec(self.source.probe()), self._probed_spec
-        if self.drops and not after:
+        before, after = probed_spec(self.source), probed_spec(self)
+        if self.traits.rows == "drops" and not after:
             return spec
         return {name: _inherit(field, before.get(name), spec.get(name)) for name, field in after.items()}
 
     @cached_property
     def spec(self) -> Spec:
         spec = self.source.spec
-        self._check_needs(spec)
-        return self.output_spec(spec)
-
-    @property
-    def lossy(self) -> bool:
-        return self.drops or self.source.lossy
-
-    @property
-    def deferred(self) -> bool:
-        return True
-
-    def row_count(self, epoch: Epoch) -> int | None:
-        return None if self.drops else super().row_count(epoch)
-
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
+        require_fields(self.traits.needs, spec, self.step_name)
+        return with_roles({**self.output_spec(spec), **self.traits.declared}, roles_of(self))
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        chunk = job.load(self.source, tickets)
+        chunk, traits = job.load(self.source, tickets), self.traits
         if not len(chunk):
             return chunk
-        self._check_needs(chunk.columns)
-        draws = uniforms(chunk.keys, self.salt, self.draws) if self.draws else chunk.keys[:0]
+        require_fields(traits.needs, chunk.columns, self.step_name)
+        draws = draws_for(self, chunk, job.epoch)
         if stands_in_for(self, "apply_chunk", "apply"):
             done = job.try_fast_path(self, lambda: self.apply_chunk(chunk, draws, job))
             if done is not None:
                 return done
-        if self.draws:
-            rows = draws.tolist()
-            kept, samples = job.each(self, chunk, lambda row: self._checked(self.apply(chunk.sample(row), rows[row])))
-        else:
-            kept, samples = job.each_seeded(
-                self, chunk, lambda row, **rng: self._checked(self.apply(chunk.sample(row), **rng)), self.takes_rng
-            )
-        if self.drops:
-            kept = kept.take([row for row, sample in enumerate(samples) if sample is not None])
-        return kept.with_samples([sample for sample in samples if sample is not None])
+        return apply_to_rows(self, chunk, job, draws.tolist() if traits.draws else None)
 
-    @cached_property
-    def takes_rng(self) -> bool:
-        return takes(self.apply, "rng")
 
-    def _check_needs(self, fields: dict[str, Any]) -> None:
-        for name in self.needs:
-            if name not in fields:
-                raise missing_field(name, fields, self.step_name)
+def draws_for(step: Transform, chunk: Chunk, epoch: Epoch) -> Array:
+    return uniforms(chunk.keys, draw_salt(step, epoch), step.traits.draws) if step.traits.draws else chunk.keys[:0]
 
-    def _checked(self, result: Any) -> Sample | None:
-        if isinstance(result, dict) or (result is None and self.drops):
+
+def apply_to_rows(step: Transform, chunk: Chunk, job: Job, extras: Sequence[Any] | None) -> Chunk:
+    """`apply` on each row, with that row's entry of `extras` as its second argument."""
+    drops = step.traits.rows == "drops"
+
+    def work(row: int, **rng: Any) -> Sample | None:
+        sample = chunk.sample(row)
+        result: Any = step.apply(sample, **rng) if extras is None else step.apply(sample, extras[row], **rng)
+        if isinstance(result, dict) or (result is None and drops):
             return result
         if hasattr(result, "keys"):
             return dict(result)
         hint = "Is a `return` missing? To drop samples, use `filter`." if result is None else ""
-        raise ConfigError(f"{self.step_name} must return a dict of fields, not {type(result).__name__}. {hint}".strip())
+        raise ConfigError(f"{step.step_name} must return a dict of fields, not {type(result).__name__}. {hint}".strip())
+
+    if step.traits.draws:
+        kept, samples = job.each(step, chunk, work)
+    else:
+        kept, samples = job.each_seeded(step, chunk, work, step.traits.chance == "rng")
+    if drops:
+        kept = kept.take([row for row, sample in enumerate(samples) if sample is not None])
+    return kept.with_samples([sample for sample in samples if sample is not None])
 
 
 def _inherit(seen: Field, seen_before: Field | None, before: Field | None) -> Field:

@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from ..readers import DecoratedReader, Transform
+from ..readers.engine import is_built_in
 from .names import is_reader_class, resolve
 from .options import Schema
 
@@ -24,7 +25,7 @@ def entry(name: str) -> Entry:
     if is_reader_class(target):
         kind = "file readers"
         if issubclass(target, DecoratedReader):
-            built_in_decorator = ".decorators." in target.__module__ and target.__module__.startswith("feedline.")
+            built_in_decorator = ".decorators." in target.__module__ and is_built_in(target)
             kind = "transforms" if issubclass(target, Transform) and not built_in_decorator else "decorators"
     schema = Schema(target, skip=kind in ("decorators", "transforms"))
     options = [

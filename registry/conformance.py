@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..readers import ReaderHolder
-from ..readers.engine.randomness import Epoch
-from ..readers.engine.spec import Spec, describe
+from ..readers.engine import Epoch, Spec, describe
 from ..readers.storage.locations import PathName
 from .config.keys import Config
 from .config.loading import as_config

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..readers import Field, FileReader
-from ..readers.engine.spec import parse_spec, unflatten
+from ..readers.engine.spec import unflatten
 from ..readers.errors import require
 
 
@@ -22,7 +22,7 @@ def declare(
         reader.field_names = tuple(fields)
     if shape_concat is None and ranks is None and lod_levels is None and dtypes is None:
         if spec:
-            reader.spec = parse_spec(spec)
+            reader.spec = spec
         return
     require(not spec, "Declare the spec by field or in the flat form, and not both.")
     require(shape_concat is not None and ranks is not None, "The flat form of a spec needs shape_concat and ranks.")

@@ -1,21 +1,17 @@
 """The entry point: a config and a mode in, a reader out."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..readers import ConfigError, ReaderBase, ReaderHolder, Shard
-from ..readers.engine.overrides import hidden_methods_named
-from ..readers.engine.randomness import Epoch
-from ..readers.errors import log, require_choice, suggest
-from ..readers.files.record_files import RecordFiles
-from ..readers.host.ranks import rank_and_world_size
+from ..readers import ConfigError, ReaderBase, ReaderHolder, rules
+from ..readers.errors import require_choice, suggest
 from ..readers.storage.locations import PathName
 from .build import build
 from .config.keys import SECTIONS, Config
 from .config.loading import as_config
 from .names import import_plugins
-from .paddleocr.v1.lanes import Lanes
 from .paddleocr.v1.translate import PaddleOCRHolder, Translated, translated
 from .paddleocr.v2 import translate as paddleocr
 from .plan import Plan, plan_section
@@ -26,11 +22,10 @@ def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder
     or Test. `config` is left unchanged.
     """
     loaded, name = open_section(config, mode)
-    reader = build(loaded, plan_of(loaded, name, mode))
-    with hidden_methods_named(reader):
-        _warn_about_double_split(reader)
-        if mode == "train":
-            _warn_about_ranks(reader)
+    plan = plan_of(loaded, name, mode)
+    check_sections(loaded, name, mode, plan)
+    reader = build(loaded, plan)
+    rules.check_ranks(reader, training=mode == "train")
     return hold(
         loaded, name, reader, partial(PaddleOCRHolder, loaded) if isinstance(loaded, Translated) else ReaderHolder
     )
@@ -47,6 +42,17 @@ def plan_of(config: Config, name: str, mode: str) -> Plan:
     if name in paddleocr.SECTIONS.values():
         return paddleocr.translate(config, name).plan
     return plan_section(config, (name,), config[name], mode)
+
+
+def check_sections(config: Config, name: str, mode: str, plan: Plan) -> None:
+    """Plan the other native sections too, without reading their data, and apply the rules that span them."""
+    outlines = {mode: plan.outlines(name)}
+    for other, section in SECTIONS.items():
+        if other != mode and "train" in (other, mode) and config.get(section) is not None:
+            with suppress(ConfigError, ImportError):  # That section's own mode reports it.
+                outlines[other] = plan_section(config, (section,), config[section], other).outlines(section)
+    with config.at((name,)):
+        rules.check_sections(outlines.pop("train", []), [each for found in outlines.values() for each in found])
 
 
 def open_section(config: Mapping[str, Any] | PathName, mode: str) -> tuple[Config, str]:
@@ -77,46 +83,3 @@ def hold(
             with config.at((section, "seed")):
                 return holder(reader, seed)
     return holder(reader)
-
-
-def _warn_about_double_split(reader: ReaderBase) -> None:
-    for shard in reader.walk():
-        if isinstance(shard, Shard) and shard.num_shards > 1:
-            for source in shard.walk():
-                if isinstance(source, RecordFiles) and source.num_shards == shard.num_shards:
-                    log.warning(
-                        "%s's shard_by and the `shard` step both split the data %d ways, so some of it is never read. "
-                        "Remove one of them.",
-                        source.step_name,
-                        shard.num_shards,
-                    )
-
-
-def _warn_about_ranks(reader: ReaderBase) -> None:
-    shards = [step for step in reader.walk() if isinstance(step, Shard)]
-    splits_itself = any(isinstance(step, Lanes) or getattr(step, "shard_by", None) for step in reader.walk())
-    if not shards and not splits_itself and (ranks := rank_and_world_size()[1]) > 1:
-        log.warning("All %d ranks will train on the same samples. Add a `shard` step after `shuffle`.", ranks)
-    by_files = any(isinstance(s, RecordFiles) and s.shard_by == "files" and s.num_shards > 1 for s in reader.walk())
-    if by_files and not any(step.endless for step in reader.walk()):
-        log.warning(
-            "With shard_by: files the ranks may get unequal numbers of batches, and training would hang. "
-            "Use shard_by: rows, or fix the number of steps: `repeat` before `batch`, and `take` after it."
-        )
-    if not _splits(reader) or reader.row_count(Epoch()) is not None:
-        return
-    if any(step.lossy for step in reader.walk()):
-        log.warning(
-            "Samples are dropped, so the ranks may get unequal numbers of batches, and training would hang. "
-            "Use on_error: replace, or fix the number of steps: `repeat` before `batch`, and `take` after it."
-        )
-    elif step := next((step for step in reader.walk() if step.regroups_rows and _splits(step)), None):
-        log.warning(
-            "The length of %s is unknown, so the ranks may get unequal numbers of batches, and training would hang. "
-            "Put `shard` after it, or fix the number of steps: `repeat` before `batch`, and `take` after it.",
-            step.step_name,
-        )
-
-
-def _splits(reader: ReaderBase) -> bool:
-    return any(isinstance(step, Shard) and step.num_shards > 1 for step in reader.walk())

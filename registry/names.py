@@ -18,7 +18,16 @@ T = TypeVar("T", bound=Callable[..., Any])
 
 ENTRY_POINT_GROUP = "feedline.readers"
 _ONE_WORD = ("TFRecord", "MindRecord", "LMDB", "WebDataset")
-_BASES = ("ReaderBase", "FileReader", "DecoratedReader", "PooledDecorator", "StreamDecorator", "Transform")
+_BASES = (
+    "ReaderBase",
+    "FileReader",
+    "DecoratedReader",
+    "PooledDecorator",
+    "StreamDecorator",
+    "Transform",
+    "GeometricTransform",
+    "PartnerTransform",
+)
 
 
 def _config_name(class_name: str) -> str:

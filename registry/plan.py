@@ -1,16 +1,23 @@
 """Checks a reader section, without reading any data, and turns it into a plan for `build`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..readers import DecoratedReader, Generator, Map, Multiprocess
+from ..readers.engine import Traits
+from ..readers.engine.looking import USUAL_START
+from ..readers.rules import Outline
 from .config.keys import Config
 from .config.yaml_file import Key
 from .declared import declare
 from .names import is_reader_class, resolve
 from .options import Schema
+
+#: A longer list is data, and is told by its identity.
+_MOST_COMPARED = 1000
 
 
 @dataclass
@@ -19,6 +26,15 @@ class Step:
     name: str
     make: Any
     options: dict[str, Any]
+
+    @property
+    def traits(self) -> Traits:
+        """Those of its class, since the step is not built yet."""
+        return self.make.traits if is_reader_class(self.make) else Traits()
+
+    @property
+    def all_options(self) -> dict[str, Any]:
+        return {name: option.default for name, option in Schema(self.make, skip=1).parameters.items()} | self.options
 
 
 @dataclass
@@ -33,6 +49,37 @@ class Plan:
     inherits_on_error: bool
     #: For a source that combines others, such as `concat`: the plans of its `readers`.
     parts: list["Plan"] = field(default_factory=list)
+
+    def workers_after(self, number: int) -> str:
+        """How the workers start that run the chain as it is after this many steps. "": there are none."""
+        for options in (step.options for step in _worker_steps(self.steps[number:])):
+            if options.get("num_workers") != 0:
+                return "spawn" if options.get("backend") == "ray" else options.get("start_method") or USUAL_START
+        return ""
+
+    def outlines(self, section: str, later: Sequence[Step] = ()) -> list[Outline]:
+        """Each file reader with the steps after it."""
+        steps = [*self.steps, *later]
+        if self.parts:
+            return [outline for part in self.parts for outline in part.outlines(section, steps)]
+        data = {name: _place(value) for name, value in self.source.options.items() if name != "mode"}
+        by_mode = self.source.options.get("mode")  # Such a reader picks other data in each mode.
+        return [Outline(section, (self.source.make, data, by_mode), [(s.traits, s.all_options) for s in steps])]
+
+
+def _worker_steps(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.make is Multiprocess]
+
+
+def _place(value: Any) -> Any:
+    """A value that is equal for the same data."""
+    if isinstance(value, (str, os.PathLike)):
+        return os.path.realpath(value) if os.path.exists(value) else value
+    if isinstance(value, Mapping):
+        return {name: _place(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple)) and len(value) <= _MOST_COMPARED:
+        return list(map(_place, value))
+    return value if isinstance(value, (int, float)) else id(value)
 
 
 def _section_keys(
@@ -113,7 +160,7 @@ def _source(key: Key, name: str, target: Any, options: dict[str, Any]) -> Step:
 
 
 def _set_workers(plan: Plan, key: Key, count: Any) -> None:
-    explicit = [step for step in plan.steps if step.make is Multiprocess]
+    explicit = _worker_steps(plan.steps)
     if explicit:
         explicit[-1].options["num_workers"] = count
     else:

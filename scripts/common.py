@@ -6,7 +6,7 @@ from typing import Any
 
 from ..readers import ReaderHolder
 from ..readers.decorators.collate import batch_length
-from ..readers.engine.randomness import Epoch
+from ..readers.engine import Epoch
 from ..readers.errors import require, require_choice
 from ..registry import load_config
 from ..registry.config.keys import SECTIONS

@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 ruff check .
 ruff format --check .
+python .ci/class_checks.py
 # The other two need the folders to lie where they are installed: below `feedline`.
 checkout=$PWD linked=$(mktemp -d)
 trap 'rm -r "$linked"' EXIT

@@ -18,7 +18,8 @@ import torch.distributed as dist
 import torch.distributed.nn  # Imported after the group is made, it would keep that alive, and exit could abort.
 from torch import nn
 
-from feedline.readers import ConfigError, EncodeText, ReaderError, Shard, TextCodec
+from feedline.readers import ConfigError, EncodeText, ReaderError, TextCodec
+from feedline.readers.engine import walk
 from feedline.readers.pytorch import TorchLoader
 from feedline.registry import load_config, reader_main
 
@@ -77,7 +78,7 @@ def recognise(model: CRNN, loader: TorchLoader, codec: TextCodec) -> list[tuple[
 
 
 def encoder_of(loader: TorchLoader) -> EncodeText | None:
-    return next((step for step in loader.reader.reader.walk() if isinstance(step, EncodeText)), None)
+    return next((step for step in walk(loader.reader.reader) if isinstance(step, EncodeText)), None)
 
 
 def evaluate(model: CRNN, loader: TorchLoader, codec: TextCodec) -> str:
@@ -125,8 +126,8 @@ def read_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 def open_loader(config: dict[str, Any], mode: str) -> TorchLoader:
     reader, on_gpu = reader_main(config, mode), DEVICE.type == "cuda"
-    for step in reader.reader.walk():
-        if isinstance(step, Shard) and step.num_shards > WORLD_SIZE:  # As under srun, which sets no WORLD_SIZE.
+    for step in walk(reader.reader):
+        if step.traits.share and step.num_shards > WORLD_SIZE:  # As under srun, which sets no WORLD_SIZE.
             raise ConfigError(
                 f"`shard` makes {step.num_shards} shards, but this training has {WORLD_SIZE} rank(s). "
                 "Start it with torchrun, or set RANK=0 and WORLD_SIZE=1 to train alone."

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..readers import Batch, Bucket, ReaderBase
-from ..readers.engine.chunk import Sample
+from ..readers import ReaderBase
+from ..readers.engine import Sample
 
 
 def samples_of(batch: Sample, reader: ReaderBase) -> list[Sample]:
@@ -21,7 +21,7 @@ def _depth(reader: ReaderBase) -> int:
     if not reader.batched:
         return 0
     below = max(map(_depth, reader.upstream), default=0)
-    return max(1, below + isinstance(reader, (Batch, Bucket)))
+    return max(1, below + (reader.traits.rows == "batches"))
 
 
 def _split(batch: Sample) -> list[Sample]:

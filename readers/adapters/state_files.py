@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..engine.randomness import Epoch
+from ..engine import Epoch
 from ..errors import StateError
 from ..holder import ReaderHolder
 

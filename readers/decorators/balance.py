@@ -1,24 +1,19 @@
 """Every class equally often, or each sample as often as its weight says."""
 
-import copy
 import math
 import zlib
 from typing import Any
 
 import numpy as np
 
+from .. import rules
 from ..base import ReaderBase, Reorder
-from ..engine.chunk import Array, Chunk
-from ..engine.job import TaskRunner
-from ..engine.randomness import Epoch, Indices, permute, scramble, uniforms
-from ..engine.run import Run
+from ..engine import Array, Chunk, Epoch, Indices, Run, TaskRunner, Traits, by_uid, look, permute, scramble, uniforms
 from ..errors import DataError, require, require_count
 from .block_order import BlockOrder, block_order
 from .branches import salted
 from .field_values import class_numbers, field_values
-from .mix import Mix
 from .quotas import permute_each, share_out
-from .shuffle import Shuffle
 
 
 class Balance(Reorder):
@@ -29,24 +24,12 @@ class Balance(Reorder):
     drawn in proportion to its own value there instead.
     """
 
+    traits = Traits(order="by_epoch")
+
     def __init__(
         self, source: ReaderBase, field: str = "label", num_samples: int | None = None, weights: str | None = None
     ) -> None:
-        require(
-            source.indexed and not source.batched and not source.endless,
-            "balance needs single samples from an indexed source. Put it directly after such a file reader; "
-            "for streams, use mix with one reader for each class.",
-        )
-        for step in source.walk():
-            require(
-                not isinstance(step, (Shuffle, Mix, Balance)),
-                f"balance cannot come after {step.step_name}, whose order changes with each epoch. "
-                "Put it first: it shuffles by itself.",
-            )
-            require(
-                not getattr(step, "shuffle_files", False),
-                "balance needs the samples in one fixed order. Turn shuffle_files off: balance shuffles by itself.",
-            )
+        rules.require_one_order(source)
         if num_samples is not None:
             require_count("num_samples", num_samples)
         self.num_samples = num_samples
@@ -133,8 +116,9 @@ def _number(value: Any) -> float:
 
 
 def _origin_if_readable(source: ReaderBase, index: int) -> str | None:
-    reader = copy.copy(source)  # As in `field_values`.
-    runner = TaskRunner(reader.by_uid())
-    rows = runner.perform(Run(Epoch()).task(reader, Chunk.tickets(np.array([index])))).chunk
-    reader.close()
-    return runner.describe(int(rows.origins[0])) if len(rows) else None
+    def origin(reader: ReaderBase) -> str | None:
+        runner = TaskRunner(by_uid(reader))
+        rows = runner.perform(Run(Epoch()).task(reader, Chunk.tickets(np.array([index])))).chunk
+        return runner.describe(int(rows.origins[0])) if len(rows) else None
+
+    return look(source, origin)

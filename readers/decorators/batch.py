@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..engine.chunk import Chunk, Column, Sample, recut
-from ..engine.failures import Failure
-from ..engine.job import Job, TaskRunner
-from ..engine.overrides import may_run_users_code
-from ..engine.randomness import Epoch
-from ..engine.run import Run
-from ..engine.spec import Spec
+from ..engine import Chunk, Column, Epoch, Failure, Job, Run, Sample, Spec, Traits, by_uid, recut, roles_of, walk
+from ..engine.job import TaskRunner
+from ..engine.looking import probed_spec
+from ..engine.places import Place
+from ..engine.spec import with_roles
 from ..errors import require, require_count
 from .collate import Collate
 from .collate_function import CollateFunction, of_any_size
@@ -27,11 +25,14 @@ class Batch(DecoratedReader):
     every array) fills with `pad_value`, and adds `NAME_length`, and `NAME_shape` if there are several axes.
     `lod` joins the values and adds the offsets `NAME_lod` (then `NAME_lod2` ... for deeper nesting).
     `lists` leaves one value per sample in a list. `pad_value` is one number, or a mapping with one for each field,
-    in which a missing field gets 0.
+    in which a missing field gets 0. A field with a role has its own padding, such as -100 for token labels.
 
     `collate` takes the place of all that: a function of the list of samples, which returns the batch as a dict. It
     runs in the workers, and may take `rng`; otherwise `random` and `np.random` are seeded for each batch.
     """
+
+    traits = Traits(rows="batches", lets_go=True)
+    lossy = False
 
     def __init__(
         self,
@@ -51,26 +52,21 @@ class Batch(DecoratedReader):
             "collate makes the whole batch, so pad, pad_value, lod and lists would have no effect. Remove them.",
         )
         self._function = None if collate is None else CollateFunction(collate)
-        self.random = self._step_calls_users_code = collate is not None
-        self.collate = Collate(pad, pad_value, lod, lists, lambda: source.spec)
-        samples = source.ticket_count(Epoch()) if source.indexed else source.row_count(Epoch())
+        if self._function is not None:
+            self.set_traits(users_code=True, chance="rng" if self._function.takes_rng else "globals")
+        self.collate = Collate(self, pad, pad_value, lod, lists)
+        samples = (
+            None if not drop_last else source.ticket_count(Epoch()) if source.indexed else source.row_count(Epoch())
+        )
         require(
-            not drop_last or samples is None or samples >= batch_size,
+            samples is None or samples >= batch_size,
             f"drop_last leaves no batch: there are {samples} samples and batch_size is {batch_size}. "
             "Lower batch_size, or set drop_last to false.",
         )
 
-    @classmethod
-    def collects(cls, source: ReaderBase) -> bool:
-        return True
-
     @property
     def step_name(self) -> str:
         return super().step_name + (f"({self._function.name})" if self._function else "")
-
-    @property
-    def _step_seeds_globals(self) -> bool:
-        return self._function is not None and not self._function.takes_rng
 
     @property
     def _whole_in_workers(self) -> bool:
@@ -82,22 +78,16 @@ class Batch(DecoratedReader):
         return self.source.indexed and self._whole_in_workers
 
     @property
-    def lossy(self) -> bool:
-        return False
-
-    @property
     def deferred(self) -> bool:
         return self._whole_in_workers or self._function is not None
 
     @property
-    def batched(self) -> bool:
-        return True
-
-    @property
     def spec(self) -> Spec:
         if self._function is not None:
-            return {name: of_any_size(field) for name, field in self._probed_spec.items()}
-        return self.collate.spec(self.source.spec, self.batch_size if self.drop_last else None)
+            return {name: of_any_size(field) for name, field in probed_spec(self).items()}
+        return with_roles(
+            self.collate.spec(self.source.spec, self.batch_size if self.drop_last else None), roles_of(self)
+        )
 
     def _count(self, samples: int) -> int:
         return (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
@@ -112,15 +102,15 @@ class Batch(DecoratedReader):
     def fingerprint(self) -> Any:
         return None if self.indexed else "cursor counts samples"
 
-    def source_cursor(self, cursor: int) -> int:
-        return cursor * self.batch_size if self.indexed else cursor
+    def source_place(self, epoch: Epoch, cursor: int) -> Place | None:
+        return Place(epoch, cursor * self.batch_size if self.indexed else cursor)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         return super().tickets(run, start, rows) if self.indexed else self._cut(run, start)
 
     def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
         """A batch has the position of its last sample, so the cursor goes straight through to the source."""
-        size, describe = self.batch_size, TaskRunner(self.by_uid()).describe
+        size, describe = self.batch_size, TaskRunner(by_uid(self)).describe
         chunks = (run.tickets if self._whole_in_workers else run.results)(self.source, start, size)
         for members in recut(chunks, size):
             if len(members) == size or not self.drop_last:
@@ -160,23 +150,23 @@ class Batch(DecoratedReader):
         Timing decides which batches share a task, and must not show. So a result that is not wholly regular is thrown
         away, and this process goes batch by batch from then on.
         """
-        if len(tickets) < 2 or job.task.row_by_row or not self._step_loads_together:
+        if len(tickets) < 2 or job.task.row_by_row or not self._loads_together:
             return None
         if tickets.keys.any() or (np.diff(tickets.indices) != 1).any():
             return None
         first, size = int(tickets.indices[0]), self.batch_size
         end = min((first + len(tickets)) * size, self.source.ticket_count(job.epoch))
         members = Chunk.tickets(np.arange(first * size, end))
-        outcome = job.runner.perform(job.task._replace(uid=self.source._step_uid, tickets=members, epoch=job.epoch))
+        outcome = job.runner.perform(job.task._replace(uid=self.source.facts.uid, tickets=members, epoch=job.epoch))
         if outcome.failure or outcome.report.bad or not all(map(_is_regular, outcome.chunk.columns.values())):
-            self._step_loads_together = False
+            self._loads_together = False
             return None
         job.report.extend(outcome.report)
         return outcome.chunk
 
     @cached_property
-    def _step_loads_together(self) -> bool:
-        return self.indexed and type(self)._members is Batch._members and all(map(_leaves_no_trace, self.walk()))
+    def _loads_together(self) -> bool:
+        return self.indexed and self.traits.order == "kept" and all(map(_leaves_no_trace, walk(self)))
 
     def _collated(self, members: Chunk, job: Job) -> list[Sample]:
         """The batch, or else nothing and a failure in `job`."""
@@ -198,9 +188,10 @@ class Batch(DecoratedReader):
 
 def _leaves_no_trace(step: ReaderBase) -> bool:
     """Whether loading a row twice goes unnoticed. A step that seeds the global generators does so for others' code."""
-    seeds = step.random and not getattr(step, "draws", 0)
-    marked = any(getattr(step, mark, False) for mark in ("_step_calls_users_code", "_step_keeps_rows"))
-    return not (seeds or marked or may_run_users_code(step))
+    traits = step.traits
+    return traits.chance in ("none", "keys") and not (
+        traits.users_code or traits.stores or (traits.reads == "other_samples" and not traits.guards)
+    )
 
 
 def _is_regular(column: Column) -> bool:

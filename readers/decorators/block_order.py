@@ -3,21 +3,21 @@
 import numpy as np
 
 from ..base import ReaderBase, blocks_of
-from ..engine.randomness import Epoch, Indices, derive, permute
+from ..engine import Epoch, Indices, derive, permute, walk
 
 _DEFAULT_WINDOW = 16
 
 
 def has_blocks(reader: ReaderBase) -> bool:
     """Whether any file reader of this chain stores its rows in blocks."""
-    return any(not step.upstream and blocks_of(step) is not None for step in reader.walk())
+    return any(not step.upstream and blocks_of(step) is not None for step in walk(reader))
 
 
 def block_order(reader: ReaderBase) -> "BlockOrder | None":
     starts = blocks_of(reader)
     if starts is None:
         return None
-    sources = [step for step in reader.walk() if not step.upstream and blocks_of(step) is not None]
+    sources = [step for step in walk(reader) if not step.upstream and blocks_of(step) is not None]
     window = min(getattr(step, "window_blocks", _DEFAULT_WINDOW) for step in sources) if sources else _DEFAULT_WINDOW
     return BlockOrder(starts, reader.ticket_count(Epoch()), window)
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine.chunk import Absent, Chunk, join
-from ..engine.randomness import Indices, scramble
+from ..engine import Absent, Chunk, Indices, join, scramble
 
 
 def tagged(tickets: Chunk, tag: str, branch: int) -> Chunk:

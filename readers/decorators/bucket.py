@@ -1,28 +1,27 @@
 """Batches of samples of similar size."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..base import Collector, ReaderBase
-from ..engine.chunk import Absent, Chunk, join, recut
-from ..engine.job import TaskRunner
-from ..engine.randomness import Epoch, scramble
-from ..engine.run import Run
-from ..engine.spec import Spec, missing_field
+from ..base import ReaderBase
+from ..engine import Absent, Chunk, Epoch, Run, Spec, TaskRunner, Traits, by_uid, roles_of, scramble
+from ..engine.spec import missing_field, require_fields, with_roles
 from ..errors import ConfigError, require, require_count
 from .collate import Collate
+from .pooled import Pooling
 
 
-class Bucket(Collector):
+class Bucket(Pooling):
     """Like `batch`, but puts samples of similar size together, so that they need little padding.
 
     It sorts `pool` batches' worth of samples by the size of `field`, and delivers those batches in random order.
     The size is an array's number of elements or its length along `axis`, a text's or list's length, or a number's
     value. The other options work as in `batch`, but every array is padded by default.
     """
+
+    traits = Traits(rows="batches")
 
     def __init__(
         self,
@@ -42,58 +41,30 @@ class Bucket(Collector):
         require(not source.batched, "bucket makes the batches itself. Remove the batch step before it.")
         self.batch_size, self.pool, self.drop_last = int(batch_size), int(pool), drop_last
         self.field, self.axis = field, axis
-        self.collate = Collate(pad, pad_value, lod, lists, lambda: source.spec)
+        self.collate = Collate(self, pad, pad_value, lod, lists)
+        self._stride, self._task_rows = self.pool + 1, self.batch_size
         require(
-            self.row_count(Epoch()) != 0 or not drop_last,
+            not drop_last or self.row_count(Epoch()) != 0,
             f"drop_last leaves no batch of {batch_size}. Lower batch_size, or set drop_last to false.",
         )
 
     @property
-    def batched(self) -> bool:
-        return True
-
-    @property
     def spec(self) -> Spec:
-        if self.field not in self.source.spec:
-            raise missing_field(self.field, self.source.spec, self.step_name)
-        return self.collate.spec(self.source.spec, self.batch_size if self.drop_last else None)
+        require_fields([self.field], spec := self.source.spec, self.step_name)
+        return with_roles(self.collate.spec(spec, self.batch_size if self.drop_last else None), roles_of(self))
 
     def row_count(self, epoch: Epoch) -> int | None:
-        samples = self.source.row_count(epoch)
-        return (
-            None if samples is None else (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
-        )
+        samples, spare = self.source.row_count(epoch), 0 if self.drop_last else self.batch_size - 1
+        return None if samples is None else (samples + spare) // self.batch_size
 
-    def _step_pool_start(self, cursor: int) -> int:
-        """The source's cursor from which a resumed pass reads."""
-        return cursor // (self.pool + 1)
-
-    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        """A position holds where its pool begins in the source, so resuming reads only that pool again."""
-        beginning, delivered = divmod(start, self.pool + 1)
-        describe = TaskRunner(self.by_uid()).describe
-        arrivals = self._arrivals(run, beginning)
-        waiting = list(itertools.islice(arrivals, self.pool))
-        while waiting:
-            pool, waiting, error = join(waiting), [], None
-            batches = self._grouped(pool, run.epoch.key(self.salt, beginning))
-            for number in range(delivered, len(batches)):
-                members = pool.take(batches[number])
-                row = members.take(slice(1)).with_positions(np.array([beginning * (self.pool + 1) + number]))
-                yield row.with_samples([self.collate(members, describe)])
-                try:  # The next pool fills as this one drains, so that the workers never stand idle.
-                    waiting.extend(itertools.islice(arrivals, 1))
-                except Exception as raised:
-                    error = raised
-            if error is not None:
-                raise error
-            waiting.extend(itertools.islice(arrivals, self.pool - len(waiting)))
-            beginning, delivered = int(pool.positions[-1]) + 1, 0
-
-    def _arrivals(self, run: Run, start: int) -> Iterator[Chunk]:
-        for chunk in recut(run.results(self.source, start, self.batch_size), self.batch_size):
-            if len(chunk) == self.batch_size or not self.drop_last:
-                yield chunk
+    def _rows_of(self, pool: Chunk, beginning: int, first: int, run: Run, rows: int) -> Iterator[tuple[Chunk, float]]:
+        pool = pool.take(slice(len(pool) - len(pool) % self.batch_size * self.drop_last))
+        describe = TaskRunner(by_uid(self)).describe
+        batches = self._grouped(pool, run.epoch.key(self.salt, beginning)) if len(pool) else []
+        for number in range(first, len(batches)):
+            members = pool.take(batches[number])
+            row = members.take(slice(1)).with_positions(np.array([number]))
+            yield row.with_samples([self.collate(members, describe)]), (number + 1) / len(batches)
 
     def _grouped(self, pool: Chunk, key: int) -> list[Any]:
         """The rows of each batch. A short batch comes last."""

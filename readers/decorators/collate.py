@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.chunk import Absent, Array, Chunk, Column, Sample
-from ..engine.spec import Field, Spec, describe, missing_field
+from ..base import DecoratedReader
+from ..engine import Absent, Array, Chunk, Column, Field, Roles, Sample, Spec, describe, require_fields, roles_of
+from ..engine.roles import padding_for
+from ..engine.spec import names_in
 from ..errors import DataError, require, suggest, warn_once
 
 
@@ -15,28 +17,26 @@ class Collate:
 
     def __init__(
         self,
+        step: DecoratedReader,
         pad: bool | Sequence[str],
         pad_value: float | Mapping[str, float],
         lod: Sequence[str],
         lists: Sequence[str],
-        spec: Callable[[], Spec],
     ) -> None:
         self.pad_all = pad is True
-        self.padded = _names([] if isinstance(pad, bool) else pad)
-        self.pad_value = pad_value
-        self.lists, lod = _names(lists), _names(lod)
+        self.padded = names_in([] if isinstance(pad, bool) else pad)
+        self.roles = roles_of(step) if pad else {}
+        only_one = len(self.padded) == 1 and pad_value and not isinstance(pad_value, Mapping)
+        self.pad_value: Any = {self.padded[0]: pad_value} if only_one else pad_value
+        self.lists, lod = names_in(lists), names_in(lod)
         self.named = [*self.padded, *lod, *self.lists]
         require(len(set(self.named)) == len(self.named), "A field may be in only one of pad, lod and lists.")
-        for name in lod:
-            if name not in spec():
-                raise missing_field(name, spec(), "batch")
-        self.lod_levels = {name: max(1, spec()[name].lod_level) for name in lod}
-        self._texts = [name for name in lod if spec()[name] == Field(str)]
+        spec = step.source.spec if lod else {}
+        require_fields(lod, spec, "batch")
+        self.lod_levels = {name: max(1, spec[name].lod_level) for name in lod}
 
     def __call__(self, chunk: Chunk, origin: Callable[[int], str]) -> Sample:
-        for name in self.named:
-            if name not in chunk.columns:
-                raise missing_field(name, chunk.columns, "batch")
+        require_fields(self.named, chunk.columns, "batch")
         for name in self.pad_value.keys() - chunk.columns.keys() if isinstance(self.pad_value, Mapping) else ():
             warn_once(
                 ("pad_value", name),
@@ -87,25 +87,15 @@ class Collate:
                 if all(absent):
                     return {}
                 raise _Unlike(absent.index(False), absent.index(True))
-        if name in self._texts and all(isinstance(value, str) for value in column):
-            warn_once(
-                ("lod of text", name),
-                f"batch's lod option splits each text in '{name}' into its characters. To keep texts whole, take the "
-                "field out of lod, or put each in a list.",
-            )
-            column = list(map(list, column))
         if name in self.lod_levels:
             return _with_offsets(name, column, self.lod_levels[name])
         if name in self.padded or (self.pad_all and _paddable(column)):
-            fill = self.pad_value.get(name, 0) if isinstance(self.pad_value, Mapping) else self.pad_value
-            return _padded(name, column, fill)
+            return _padded(name, column, self.roles, self.pad_value)
         return {name: _stacked(column)}
 
     def spec(self, spec: Spec, rows: int | None) -> Spec:
         """The spec of a batch of `rows` samples."""
-        for name in self.named:
-            if name not in spec:
-                raise missing_field(name, spec, "batch")
+        require_fields(self.named, spec, "batch")
         batch = {}
         for name, field in spec.items():
             if name in self.lod_levels:
@@ -142,10 +132,6 @@ def _shown(value: Any) -> str:
     if value is None:
         return "missing (None)"
     return "absent" if value is Absent.FIELD else str(describe(value))
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _lod_name(name: str, level: int) -> str:
@@ -204,11 +190,12 @@ def _stacked(column: Column) -> Any:
     return np.stack(_arrays(column, 0))
 
 
-def _padded(name: str, column: Column, fill: float) -> Sample:
+def _padded(name: str, column: Column, roles: Roles, pad_value: float | Mapping[str, float]) -> Sample:
     arrays = _arrays(column, None)
     require(arrays[0].ndim, f"batch cannot pad the field '{name}': it holds single values, not sequences.")
     shapes = np.array([array.shape for array in arrays], np.int64)
     dtype = np.result_type(*{array.dtype for array in arrays})
+    fill = padding_for(name, dtype, roles, pad_value)
     fits = dtype.kind in "fc" or np.array(fill).astype(dtype) == fill
     require(fits, f"pad_value {fill} does not fit the field '{name}', which is {dtype}.")
     values = np.full((len(arrays), *shapes.max(axis=0)), fill, dtype)

@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Array, Chunk, Column, Sample
-from ..engine.job import Job
-from ..engine.overrides import stands_in_for
-from ..engine.spec import Field, Spec, describe
+from ..engine import Array, Chunk, Column, Field, Job, Sample, Spec, describe, stands_in_for
+from ..engine.spec import names_in
 from ..errors import ConfigError, DataError, require
 from ..transform import Transform
 
 
 def field_names(option: str, names: str | Sequence[str]) -> tuple[str, ...]:
     """Read an option that is one field's name, or a list of them."""
-    listed = (names,) if isinstance(names, str) else tuple(names)
+    listed = tuple(names_in(names))
     valid = listed and all(isinstance(name, str) for name in listed) and len(set(listed)) == len(listed)
     require(valid, f"{option} must name one or more fields, each once, not {names!r}.")
     return listed
@@ -25,8 +23,6 @@ def field_names(option: str, names: str | Sequence[str]) -> tuple[str, ...]:
 
 class _Relabel(Transform):
     """A step that leaves values alone, and so treats a sample, a chunk's columns and a spec alike."""
-
-    random = False
 
     def output_spec(self, spec: Spec) -> Spec:
         if not stands_in_for(self, "apply_chunk", "apply"):  # An override may need real values.
@@ -38,10 +34,11 @@ class Select(_Relabel):
     """Keeps only the fields in `columns`, in that order."""
 
     def __init__(self, source: ReaderBase, columns: Sequence[str]) -> None:
-        self.needs = field_names("columns", columns)
+        names = field_names("columns", columns)
+        self.set_traits(needs=names, keeps=names, lets_go=True)
 
     def apply(self, sample: Sample) -> Sample:
-        return {name: sample[name] for name in self.needs if name in sample}
+        return {name: sample[name] for name in self.traits.needs if name in sample}
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
         return chunk.with_columns(self.apply(chunk.columns))
@@ -52,9 +49,9 @@ class Rename(_Relabel):
 
     def __init__(self, source: ReaderBase, columns: Mapping[str, str]) -> None:
         require(isinstance(columns, Mapping), f"columns must map old names to new ones, not {columns!r}.")
-        self.needs = field_names("columns", list(columns))
-        self.columns = dict(zip(self.needs, field_names("The new names", list(columns.values())), strict=True))
-        self._step_renames = self.columns  # So that masks and boxes are still known under their new names.
+        names = field_names("columns", list(columns))
+        self.columns = dict(zip(names, field_names("The new names", list(columns.values())), strict=True))
+        self.set_traits(needs=names, renames=self.columns)
 
     def apply(self, sample: Sample) -> Sample:
         for old, new in self.columns.items():
@@ -72,19 +69,17 @@ class Cast(Transform):
     Floats are cut toward zero, and integers wrap. Text, if named, is read as a number.
     """
 
-    random = False
-
     def __init__(self, source: ReaderBase, dtype: Any, columns: Sequence[str] | None = None) -> None:
         self.dtype = Field(dtype).dtype
         require(
             dtype is not None and self.dtype.kind in "biufc",
             f"dtype must be numeric, such as int32 or float32, not {dtype!r}.",
         )
-        self.needs = () if columns is None else field_names("columns", columns)
+        self.set_traits(needs=() if columns is None else field_names("columns", columns))
 
     def _wanted(self, name: str, value: Any) -> bool:
-        if self.needs:
-            return name in self.needs
+        if self.traits.needs:
+            return name in self.traits.needs
         return (value if isinstance(value, (Field, np.ndarray)) else describe(value)).dtype.kind in "iufc"
 
     def output_spec(self, spec: Spec) -> Spec:
@@ -100,10 +95,10 @@ class Cast(Transform):
         columns: dict[str, Column] = {}
         for name, column in chunk.columns.items():
             if isinstance(column, list) or column.dtype.kind not in "biufc":
-                if not self.needs or name in self.needs:
+                if not self.traits.needs or name in self.traits.needs:
                     columns[name] = [self._cast(name, v) if self._wanted(name, v) else v for v in column]
             elif self._wanted(name, column) and column.dtype != self.dtype:
-                columns[name] = cast = job.empty((self._step_uid, name), column.shape, self.dtype)
+                columns[name] = cast = job.empty((self.facts.uid, name), column.shape, self.dtype)
                 with np.errstate(invalid="raise"):
                     np.copyto(cast, column, casting="unsafe")
         return chunk.updated(columns)

@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from .. import rules
 from ..base import ReaderBase, blocks_of
-from ..engine.chunk import Chunk, Column, Sample, numbered, recut
-from ..engine.job import Job
-from ..engine.randomness import Epoch, Indices
-from ..engine.run import Run
-from ..engine.spec import Spec, widest
+from ..engine import Chunk, Column, Epoch, Indices, Job, Run, Sample, Spec, Traits, named, roles_of, walk
+from ..engine.chunk import numbered, recut
+from ..engine.spec import widest, with_roles
 from ..errors import ConfigError, require
 from ..files.memory import Memory
-from ..files.record_files import RecordFiles
 from .branches import load_branches, tagged, untagged
-from .on_error import OnError
+from .field_values import field_values
 
 #: Beside a reader with blocks, one without is taken to have blocks of this many rows.
 _PLAIN_BLOCK = 256
@@ -27,11 +25,17 @@ _PLAIN_BLOCK = 256
 class Combiner(ReaderBase):
     """Each of its readers works in the branch of the epoch that has its number, so their draws are unrelated."""
 
+    traits = Traits(order="fixed")
+
     def __init__(self, readers: Sequence[ReaderBase]) -> None:
         valid = isinstance(readers, (list, tuple)) and readers and all(isinstance(r, ReaderBase) for r in readers)
         require(valid, f"readers must be a list of one or more readers, not {readers!r:.60}.")
         require(len({r.batched for r in readers}) == 1, "Either all of the readers make batches, or none of them does.")
         self.readers, self._compared = list(readers), False
+        for reader in readers:
+            rules.require_free_names(reader)
+        if self.traits.rows != "joins":
+            rules.require_one_numbering(readers)
 
     @property
     def upstream(self) -> Sequence[ReaderBase]:
@@ -55,20 +59,20 @@ class Combiner(ReaderBase):
         specs = {n: reader.spec for n, reader in enumerate(self.readers) if reader.row_count(Epoch()) != 0}
         self._compare(specs)
         found = [spec for spec in specs.values() if spec] or [self.readers[0].spec]
-        return {name: widest([spec[name] for spec in found]) for name in found[0]}
+        return with_roles({name: widest([spec[name] for spec in found]) for name in found[0]}, roles_of(self))
 
     def _require_alike(self, readers: Mapping[int, ReaderBase], job: Job) -> None:
         """Compare their specs, once in each process that loads. That may read their first samples.
 
-        In the caller, it would leave lazily opened files for forked workers to share. A user's stream is left out,
-        since it must start only in the caller, and so is a task after a crash, which one of those samples may cause.
+        A user's stream is left out, since it must start only in the caller, and so is a task after a crash, which
+        one of those samples may cause.
         """
         if self._compared:
             return
         specs = {}
         for number, reader in readers.items() if len(readers) > 1 and not job.task.row_by_row else ():
-            files = [step for step in reader.walk() if not step.upstream]
-            if reader.row_count(Epoch()) != 0 and all(step.indexed or isinstance(step, RecordFiles) for step in files):
+            files = [step for step in walk(reader) if not step.upstream]
+            if reader.row_count(Epoch()) != 0 and all(step.indexed or not step.traits.users_code for step in files):
                 with suppress(Exception):  # Reading meets the same failure, and `on_error` decides about it there.
                     specs[number] = reader.spec
         self._compare(specs)
@@ -102,7 +106,7 @@ class Concat(Combiner):
         if padding:
             require(not self.batched, "padding holds samples, so batch must come after concat.")
             spec = self.readers[0].spec
-            self.readers.append(Memory([_typed(sample, spec) for sample in padding]).named("padding"))
+            self.readers.append(named(Memory([_typed(sample, spec) for sample in padding]), "padding"))
 
     @property
     def endless(self) -> bool:
@@ -119,6 +123,11 @@ class Concat(Combiner):
         lengths = [reader.row_count(epoch) for reader in self.readers]
         return None if None in lengths else sum(length or 0 for length in lengths)
 
+    def read_field(self, name: str) -> list[Any]:
+        return [
+            value for part in self.readers for value in field_values(part, name, f"The step after {self.step_name}")
+        ]
+
     def block_starts(self) -> Indices | None:
         blocks = list(map(blocks_of, self.readers))
         if not self.indexed or self.endless or all(starts is None for starts in blocks):
@@ -134,7 +143,7 @@ class Concat(Combiner):
         if self.indexed:
             return super().tickets(run, start, rows)
         chunks = (
-            tagged(tickets, f"reader {self._step_uid}", number) if self.deferred else tickets
+            tagged(tickets, f"reader {self.facts.uid}", number) if self.deferred else tickets
             for number, reader in enumerate(self.readers)
             for tickets in run.branch(number).tickets(reader, 0, rows)
         )
@@ -149,7 +158,7 @@ class Concat(Combiner):
             numbers = np.searchsorted(starts, tickets.indices, side="right") - 1
             tickets = tickets.updated({"index": tickets.indices - starts[numbers]})
         else:
-            tickets, numbers = untagged(tickets, f"reader {self._step_uid}")
+            tickets, numbers = untagged(tickets, f"reader {self.facts.uid}")
         return load_branches(tickets, numbers, lambda n, own: job.branch(n).load(self.readers[n], own))
 
 
@@ -179,12 +188,11 @@ class Zip(Combiner):
     A sample that is filtered out or skipped takes its partners with it, so the others stay aligned.
     """
 
+    traits = Traits(rows="joins")
+
     def __init__(self, readers: Sequence[ReaderBase]) -> None:
         super().__init__(readers)
-        require(
-            not any(isinstance(step, OnError) and step.action == "replace" for step in self.walk()),
-            "on_error: replace inside one of zip's readers would pair the wrong samples. Set it beside `readers`.",
-        )
+        rules.require_pairs_kept(self)
 
     @property
     def endless(self) -> bool:

@@ -1,6 +1,5 @@
 """One field's value in every sample, for the steps that choose samples by it."""
 
-import copy
 import datetime
 import math
 import uuid
@@ -10,33 +9,26 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Absent
-from ..engine.overrides import stands_in_for
-from ..engine.randomness import Epoch, Indices
-from ..engine.run import Run, in_this_process
-from ..engine.spec import missing_field
+from ..engine import Absent, Epoch, Indices, Run, look, missing_field, stands_in_for, walk
+from ..engine.run import in_this_process
 from ..errors import ConfigError, DataError, log
-from ..transforms.image.decode import DecodeImage
-from .combine import Concat
-from .read_file import ReadFile
 
 _ROWS_AT_ONCE = 256
-#: Steps that change no field but those that they need.
-_OF_ONE_FIELD = (DecodeImage, ReadFile)
 
 
 def field_values(reader: ReaderBase, field: str, step: str) -> list[Any]:
     """One value for each index, and None where there is none to be had. `step` is who asks, for messages."""
-    if isinstance(reader, Concat):
-        return [value for part in reader.readers for value in field_values(part, field, step)]
     known = _at_hand(reader, field)
     if known is not None:
         return known.tolist() if isinstance(known, np.ndarray) else list(known)
-    if heavy := next((s for s in reader.walk() if isinstance(s, _OF_ONE_FIELD)), None):
+    if heavy := next((earlier for earlier in walk(reader) if earlier.traits.only_needs), None):
         log.warning("%s reads every sample through %s, to learn '%s'. Put it earlier.", step, heavy.step_name, field)
+    return look(reader, lambda own: _read_through(own, field, step))
+
+
+def _read_through(reader: ReaderBase, field: str, step: str) -> list[Any]:
     values: list[Any] = [None] * reader.ticket_count(Epoch())
-    # A file that the reader opens on first use stays with the copy. Forked workers would share its position.
-    for chunk, failure, *_ in in_this_process(Run(Epoch()), copy.copy(reader), 0, _ROWS_AT_ONCE):
+    for chunk, failure, *_ in in_this_process(Run(Epoch()), reader, 0, _ROWS_AT_ONCE):
         if failure is not None and not failure.skippable:
             raise failure.exception()
         if len(chunk) and field not in chunk.columns:
@@ -45,12 +37,11 @@ def field_values(reader: ReaderBase, field: str, step: str) -> list[Any]:
             if value is Absent.FIELD:
                 raise missing_field(field, [name for name in chunk.columns if name != field], step)
             values[index] = _hashable(value, step)
-    reader.close()
     return values
 
 
 def _at_hand(reader: Any, field: str) -> Any:
-    while type(reader) in _OF_ONE_FIELD and field not in reader.needs:  # A subclass might change any.
+    while reader.traits.only_needs and not reader.traits.users_code and field not in reader.traits.needs:
         reader = reader.source
     quick = hasattr(reader, "read_field") and stands_in_for(reader, "read_field", "read")
     return reader.read_field(field) if quick else None

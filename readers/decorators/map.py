@@ -1,15 +1,14 @@
 """A user's function on each sample."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Sample
-from ..engine.seeding import takes
-from ..engine.spec import Spec, parse_spec
+from ..engine import Sample, Spec, Traits, takes
+from ..engine.copies import writable
+from ..engine.spec import parse_spec
 from ..errors import ConfigError, DataError, require
 from ..transform import Transform
 from .columns import field_names
@@ -18,8 +17,7 @@ from .columns import field_names
 class FunctionStep(Transform):
     """What `Map` and `Filter` share."""
 
-    _step_path_options = ("options",)
-    _step_calls_users_code = True
+    traits = Traits(users_code=True, paths=("options",))
 
     def __init__(
         self,
@@ -31,27 +29,24 @@ class FunctionStep(Transform):
     ) -> None:
         require(callable(function), f"function must be callable, not {function!r}. Names work in configs only.")
         self.function, self.options = function, dict(options or {})
-        self.random = random or self.takes_rng
-        self.needs = () if input_columns is None else field_names("input_columns", input_columns)
+        self.set_traits(
+            chance="rng" if takes(function, "rng") else "globals" if random else "none",
+            needs=() if input_columns is None else field_names("input_columns", input_columns),
+        )
 
     @property
     def step_name(self) -> str:
         return f"{super().step_name}({getattr(self.function, '__name__', type(self.function).__name__)})"
 
-    @cached_property
-    def takes_rng(self) -> bool:
-        return takes(self.function, "rng")
-
     def call(self, sample: Sample, rng: dict[str, Any]) -> Any:
-        for name in self.needs or sample:
+        for name in self.traits.needs:
             if name not in sample:
                 raise DataError(f"the sample lacks the field '{name}', which {self.step_name} needs.", "missing field")
-            # Users' functions do write in place, so they get their own copy of a view of a cache or a file.
-            if type(value := sample[name]) is np.ndarray and not value.flags.writeable:
-                sample[name] = value.copy()
-        if self.needs:
-            return self.function(*(sample[name] for name in self.needs), **self.options, **rng)
-        return self.function(sample, **self.options, **rng)
+        if self.traits.needs:
+            return self.function(
+                *writable({name: sample[name] for name in self.traits.needs}).values(), **self.options, **rng
+            )
+        return self.function(writable(sample), **self.options, **rng)
 
 
 class Map(FunctionStep):
@@ -61,10 +56,11 @@ class Map(FunctionStep):
     several, takes their place under the names in `output_columns` (by default the same names).
 
     A function that takes `rng` gets a NumPy generator for the sample. Otherwise `random` and `np.random` are
-    seeded for it, unless `random` is false. The new spec is inferred from the first samples; `spec` corrects it.
+    seeded for it, unless `random` is false. The new spec is inferred from the first samples; `spec` corrects it,
+    and gives new fields their roles.
     """
 
-    neutral_options = ("spec",)
+    traits = Traits(unsaved=("spec",))
 
     def __init__(
         self,
@@ -77,20 +73,24 @@ class Map(FunctionStep):
         output_columns: Sequence[str] | None = None,
     ) -> None:
         super().__init__(source, function, options, random, input_columns)
-        require(self.needs or output_columns is None, "output_columns needs input_columns: name the function's inputs.")
-        self.outputs = self.needs if output_columns is None else field_names("output_columns", output_columns)
-        self.corrections = parse_spec(spec or {})
+        require(
+            self.traits.needs or output_columns is None,
+            "output_columns needs input_columns: name the function's inputs.",
+        )
+        self.outputs = self.traits.needs if output_columns is None else field_names("output_columns", output_columns)
+        declared, roles = parse_spec(spec or {})
+        self.set_traits(declared=declared, roles=roles)
 
     def apply(self, sample: Sample, **rng: Any) -> Any:
         result = self.call(sample, rng)
-        if not self.needs:
+        if not self.traits.needs:
             return result
         made = dict(zip(self.outputs, self._values(result), strict=True))
-        if self.outputs == self.needs:
+        if self.outputs == self.traits.needs:
             return {**sample, **made}
         changed: Sample = {}
         for name, value in sample.items():
-            if name in self.needs:
+            if name in self.traits.needs:
                 changed.update(made)
             elif name not in made:
                 changed[name] = value
@@ -108,9 +108,6 @@ class Map(FunctionStep):
             )
         return values  # type: ignore[no-any-return]
 
-    def output_spec(self, spec: Spec) -> Spec:
-        return {**super().output_spec(spec), **self.corrections}
-
 
 class Filter(FunctionStep):
     """Keeps the samples for which `function(sample, **options)` is true, so the length becomes unknown.
@@ -118,10 +115,10 @@ class Filter(FunctionStep):
     `input_columns`, `rng` and `random` work as in `map`.
     """
 
-    drops = True
+    traits = Traits(rows="drops")
 
     def apply(self, sample: Sample, **rng: Any) -> Sample | None:
-        verdict = self.call(dict(sample), rng)
+        verdict = self.call(sample, rng)
         if isinstance(verdict, Mapping) or (isinstance(verdict, np.ndarray) and verdict.size != 1):
             raise ConfigError(f"{self.step_name} must return one truth value, not {verdict!r:.60}.")
         return sample if verdict else None

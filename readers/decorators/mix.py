@@ -9,10 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Array, Chunk, join, numbered
-from ..engine.job import Job
-from ..engine.randomness import Epoch, Indices, derive, permute, scramble, uniforms
-from ..engine.run import Run
+from ..engine import Array, Chunk, Epoch, Indices, Job, Run, Traits, join, numbered
+from ..engine.randomness import derive, permute, scramble, uniforms
 from ..errors import DataError, require, require_count
 from .block_order import BlockOrder, block_order, has_blocks, lane_by_lane
 from .branches import load_branches, merged, salted, tagged, untagged
@@ -29,6 +27,8 @@ class Mix(Combiner):
     An epoch has `num_samples` samples: by default as many as the readers have together, or with streams, as many
     as it takes to use up each. A reader gives no sample twice in an epoch unless it gives all of them.
     """
+
+    traits = Traits(order="by_epoch")
 
     def __init__(
         self, readers: Sequence[ReaderBase], weights: Sequence[float] | None = None, num_samples: int | None = None
@@ -98,7 +98,7 @@ class Mix(Combiner):
             parts, finishes = [], []
             for number in np.unique(numbers).tolist():
                 own = places[numbers == number]
-                tickets, lasts = untagged(taps[number].draw(len(own)), f"last {self._step_uid}")
+                tickets, lasts = untagged(taps[number].draw(len(own)), f"last {self.facts.uid}")
                 parts.append(tickets.with_positions(own))
                 if number in unfinished and lasts.any():
                     unfinished.remove(number)
@@ -120,13 +120,13 @@ class Mix(Combiner):
                 following, lasts = next(chunks, None), np.zeros(len(tickets), bool)
                 lasts[-1] = following is None
                 tickets = self._scattered(number, tickets, run.epoch.branch(branch))
-                yield tagged(tickets, f"branch {self._step_uid}", branch).updated({f"last {self._step_uid}": lasts})
+                yield tagged(tickets, f"branch {self.facts.uid}", branch).updated({f"last {self.facts.uid}": lasts})
                 tickets = following
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         self._require_alike(self._used, job)
         if not self.indexed:
-            tickets, branches = untagged(tickets, f"branch {self._step_uid}")
+            tickets, branches = untagged(tickets, f"branch {self.facts.uid}")
             count = len(self.readers)
             return load_branches(tickets, branches, lambda n, own: job.branch(n).load(self.readers[n % count], own))
 

@@ -7,10 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Chunk
-from ..engine.job import Job
-from ..engine.randomness import Epoch, permute, scramble
-from ..engine.spec import Spec
+from ..engine import Chunk, Epoch, Job, Spec, Traits, permute, scramble, walk
 from ..errors import require, require_count
 from ..transforms.image.base import height_and_width
 from ..transforms.image.resize_pad import ResizePad
@@ -22,6 +19,8 @@ SIZE = "batch image size"
 
 class ResizeForBatch(ResizePad):
     """`resize_pad` to the size that a later `multi_scale` gives the sample's batch, or without one to `size`."""
+
+    traits = Traits(reads="plan")
 
     def output_size(self, height: int | None, width: int | None) -> tuple[None, None]:  # type: ignore[override]
         return None, None
@@ -40,6 +39,8 @@ class MultiScale(Batch):
     order. All are full: the last are filled up with the first samples, drawn anew. `lists` is as for `batch`.
     """
 
+    traits = Traits(order="by_epoch")
+
     def __init__(
         self,
         source: ReaderBase,
@@ -53,7 +54,7 @@ class MultiScale(Batch):
         for count in self.counts:
             require_count("batch_size", count)
         require(
-            any(isinstance(step, ResizeForBatch) for step in source.walk()),
+            any(step.traits.reads == "plan" and step.traits.moves for step in walk(source)),
             "multi_scale needs resize_for_batch among the steps before it.",
         )
         require(
@@ -71,7 +72,7 @@ class MultiScale(Batch):
     def _count(self, samples: int) -> int:
         return -(-samples // self.starts[-1]) * len(self.sizes)
 
-    def source_cursor(self, cursor: int) -> None:  # type: ignore[override]
+    def source_place(self, epoch: Epoch, cursor: int) -> None:
         return None
 
     def size_of(self, scale: int, members: Chunk, epoch: Epoch) -> tuple[int, int]:

@@ -7,10 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..engine.chunk import Chunk, join
-from ..engine.failures import Failure
-from ..engine.job import Job
-from ..engine.randomness import Epoch, derive, scramble
+from ..engine import Chunk, Failure, Job, Traits, derive, join, scramble
 from ..engine.tally import BadSample, BadSampleCount
 from ..errors import DataError, require, require_choice
 
@@ -24,7 +21,7 @@ class OnError(DecoratedReader):
     one in every run. More than `max_bad_share` of bad samples is an error.
     """
 
-    neutral_options = ("max_bad_share",)
+    traits = Traits(guards=True, lets_go=True, unsaved=("max_bad_share",))
 
     def __init__(self, source: ReaderBase, action: Literal["skip", "replace"], max_bad_share: float = 0.5) -> None:
         require_choice("action", action, ("skip", "replace"))
@@ -34,16 +31,7 @@ class OnError(DecoratedReader):
             "on_error: replace needs an indexed source to draw from, and this is a stream. Use on_error: skip.",
         )
         self.action, self.max_bad_share = action, max_bad_share
-
-    @property
-    def lossy(self) -> bool:
-        return self.action == "skip" or self.source.lossy
-
-    def row_count(self, epoch: Epoch) -> int | None:
-        return None if self.lossy else self.source.row_count(epoch)
-
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
+        self.set_traits(**({"rows": "drops"} if action == "skip" else {"reads": "other_samples"}))
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk, skipped = self._attempt(tickets, job)
@@ -57,7 +45,7 @@ class OnError(DecoratedReader):
         """Report that these tickets were seen, and how many of them were bad."""
         passes = sum(job.epoch.branches) if self.indexed else 0
         earlier = int(tickets.positions[0]) + (passes and passes * self.ticket_count(job.epoch))
-        job.report.bad_counts.append(BadSampleCount(self._step_uid, len(tickets), bad, self.max_bad_share, earlier))
+        job.report.bad_counts.append(BadSampleCount(self.facts.uid, len(tickets), bad, self.max_bad_share, earlier))
 
     def _attempt(self, tickets: Chunk, job: Job) -> tuple[Chunk, list[Failure]]:
         inner = job.with_own_failures()

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Absent, Array, Chunk, Sample
+from ..engine import Absent, Array, Chunk, Field, Role, Run, Sample, Spec, by_uid, describe, roles_of
 from ..engine.origins import describe_origin
-from ..engine.run import Run
-from ..engine.spec import Field, Spec, describe, missing_field
+from ..engine.roles import IGNORED, padding_for
+from ..engine.spec import missing_field, names_in, require_fields, with_roles
 from ..errors import DataError, require, require_choice, require_count
-from ..transforms.text.tokenize import IGNORED
 from .pooled import PooledDecorator
 
 #: A stretch of one document: its number in the pool, its start and its length.
@@ -25,9 +24,9 @@ class Pack(PooledDecorator):
 
     A document continues in the next row, where its positions start again. Only the last row of each `pool`
     documents is padded, or with `drop_last` dropped. `whole` keeps documents whole, unless they exceed a row.
-    `fields` are packed side by side, and others are left out: by default `input_ids`, and `labels` if there are any.
-    `pad_value` fills them, but labels with -100. `labels: true` gives labels for next-token prediction, which
-    ignore the padding and each segment's first token.
+    `fields` are packed side by side, and others are left out: by default `input_ids`, and the token labels.
+    `pad_value` fills those whose role has no padding of its own, as labels have -100. `labels: true` gives labels
+    for next-token prediction, which ignore the padding and each segment's first token.
     """
 
     def __init__(
@@ -45,22 +44,19 @@ class Pack(PooledDecorator):
         require_count("length", length)
         require(not source.batched, "pack needs single documents. Put it before batch.")
         require(not (whole and drop_last), "With whole, most rows have some padding. Remove drop_last.")
-        self.fields = [fields] if isinstance(fields, str) else list(fields or ())
+        self.fields = names_in(fields or ())
         require(not {"position_ids", "segment_ids"} & set(self.fields), "pack makes position_ids and segment_ids.")
-        for name in pad_value if isinstance(pad_value, Mapping) else ():
-            require_choice("A field in pad_value", name, [*self._packed(()), "labels"])
         self.length, self.whole, self.labels, self.drop_last = int(length), whole, labels, drop_last
+        self._roles = {"labels": Role("token_labels"), **roles_of(self)}
+        for name in pad_value if isinstance(pad_value, Mapping) else ():
+            require_choice("A field in pad_value", name, [*self._packed(self._roles), "labels"])
         self.pad_value = pad_value
+        self.set_traits(keeps=tuple(self._packed(self._roles)), roles={"labels": Role("token_labels")})
 
     def _packed(self, present: Any) -> list[str]:
         # Labels that are asked for keep the source's, or a prompt that those ignore would be learned.
-        with_labels = "labels" in present and "labels" not in self.fields and (self.labels or not self.fields)
-        return [*(self.fields or ["input_ids"]), *["labels"] * with_labels]
-
-    def _fill(self, name: str) -> float:
-        if isinstance(self.pad_value, Mapping):
-            return self.pad_value.get(name, IGNORED if name == "labels" else 0)
-        return IGNORED if name == "labels" else self.pad_value
+        labels = [name for name in present if name in self._roles and self._roles[name].kind == "token_labels"]
+        return list(dict.fromkeys([*(self.fields or ["input_ids"]), *labels * (self.labels or not self.fields)]))
 
     @property
     def spec(self) -> Spec:
@@ -70,19 +66,19 @@ class Pack(PooledDecorator):
                 raise missing_field(name, spec, self.step_name)
             dtypes[name] = _DTYPES.get(spec[name].dtype.kind, np.int64)
         added = ["position_ids", "segment_ids", *(["labels"] if self.labels else [])]
-        return {name: Field(dtype, [self.length]) for name, dtype in (dtypes | dict.fromkeys(added, np.int64)).items()}
+        dtypes |= dict.fromkeys(added, np.int64)
+        return with_roles({name: Field(dtype, [self.length]) for name, dtype in dtypes.items()}, roles_of(self))
 
-    def _step_inspect_pool(self, pool: Chunk, run: Run) -> None:
+    def _rows_of(self, pool: Chunk, beginning: int, first: int, run: Run, rows: int) -> Iterator[tuple[Chunk, float]]:
+        """Checks and counts the samples first, while their origins are known."""
         names = self._packed(pool.columns)
-        for name in names:
-            if name not in pool.columns:
-                raise missing_field(name, pool.columns, self.step_name)
+        require_fields(names, pool.columns, self.step_name)
         sizes = np.array([[_size(value) for value in pool.columns[name]] for name in names])
         for row in np.flatnonzero((sizes < 0).any(axis=0) | (sizes != sizes[0]).any(axis=0))[:1].tolist():
             values = {name: pool.columns[name][row] for name in names}
             found = [f"'{name}' is {'absent' if v is Absent.FIELD else describe(v)}" for name, v in values.items()]
             raise DataError(
-                f"{describe_origin(self.by_uid(), int(pool.origins[row])) or 'A sample'}: {' and '.join(found)}, but "
+                f"{describe_origin(by_uid(self), int(pool.origins[row])) or 'A sample'}: {' and '.join(found)}, but "
                 f"{self.step_name} needs one number for each token. Tokenize first, or name other `fields`.",
                 "cannot be packed",
             )
@@ -92,6 +88,7 @@ class Pack(PooledDecorator):
             "token dropped by pack's drop_last": self.drop_last * (sizes[0].sum() % self.length),
         }
         run.tally.notes.update({note: int(count) for note, count in counts.items() if count})
+        return super()._rows_of(pool, beginning, first, run, rows)
 
     def regroup(self, samples: list[Sample], rng: np.random.Generator) -> Iterator[Sample]:
         columns = {name: [_signed(sample[name]) for sample in samples] for name in self._packed(samples[0])}
@@ -110,19 +107,18 @@ class Pack(PooledDecorator):
         sizes = np.array([size for *_, size in pieces])
         starts = np.cumsum(sizes) - sizes
         row = {
-            name: self._padded(
-                np.concatenate([column[at][start:][:size] for at, start, size in pieces]), self._fill(name)
-            )
+            name: self._padded(np.concatenate([column[at][start:][:size] for at, start, size in pieces]), name)
             for name, column in columns.items()
         }
         tokens = next(iter(row.values()))
-        row["position_ids"] = self._padded(np.arange(sizes.sum()) - np.repeat(starts, sizes), 0)
-        row["segment_ids"] = self._padded(np.repeat(np.arange(1, len(sizes) + 1), sizes), 0)
+        row["position_ids"] = self._padded(np.arange(sizes.sum()) - np.repeat(starts, sizes))
+        row["segment_ids"] = self._padded(np.repeat(np.arange(1, len(sizes) + 1), sizes))
         if self.labels:
             row["labels"] = np.where(row["position_ids"] > 0, row.get("labels", tokens), IGNORED)
         return row
 
-    def _padded(self, values: Array, fill: float) -> Array:
+    def _padded(self, values: Array, name: str | None = None) -> Array:
+        fill = 0 if name is None else padding_for(name, values.dtype, self._roles, self.pad_value)
         padded: Array = np.full(self.length, fill, _DTYPES[values.dtype.kind])
         padded[: len(values)] = values
         return padded

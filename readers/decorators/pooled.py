@@ -7,31 +7,64 @@ from contextlib import nullcontext
 import numpy as np
 
 from ..base import Collector, ReaderBase
-from ..engine.chunk import Chunk, Sample, join
-from ..engine.copies import detached
+from ..engine import Chunk, Epoch, Place, Run, Sample, Traits, detached, join, scramble
+from ..engine.chain import draw_salt
 from ..engine.origins import NO_ORIGIN
-from ..engine.overrides import may_run_users_code
-from ..engine.randomness import Epoch, scramble
-from ..engine.run import Run
+from ..engine.run import pass_rows
 from ..engine.seeding import OwnGlobals
-from ..engine.spec import Spec
 from ..errors import ConfigError, DataError, require, require_count
 
-#: A position is where its pool begins in the source, times this, plus the row's number in the pool.
 _ROWS_PER_POOL = 1 << 20
 _LONG_DROUGHT = 100_000
 
 
-class PooledDecorator(Collector):
+class Pooling(Collector):
+    """Makes its rows of one pool of samples at a time.
+
+    A position is where its pool begins in the source, times `_stride`, plus the row's number in the pool. So resuming
+    reads only that pool again.
+    """
+
+    _stride = _ROWS_PER_POOL
+    #: A pool has this many groups of `_task_rows` samples, or single samples.
+    pool = 1024
+    _task_rows: int | None = None
+
+    def _rows_of(self, pool: Chunk, beginning: int, first: int, run: Run, rows: int) -> Iterator[tuple[Chunk, float]]:
+        """A pool's rows from number `first` on, with their numbers as positions, and the share that is then done."""
+        raise NotImplementedError
+
+    def source_place(self, epoch: Epoch, cursor: int) -> Place:
+        return Place(epoch, cursor // self._stride, exact=False)
+
+    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
+        beginning, delivered = divmod(start, self._stride)
+        require_count("pool", self.pool)
+        size, barren = self.pool * (self._task_rows or 1), 0
+        pools = _Pools(run.results(self.source, beginning, self._task_rows), size)
+        while (pool := pools.next()) is not None:
+            require(
+                (beginning + 1) * self._stride < 1 << 63,
+                f"{self.step_name} cannot record its place this far behind another step that pools. Merge the two.",
+            )
+            barren += len(pool)
+            for made, done in self._rows_of(pool, beginning, delivered, run, rows):
+                yield made.with_positions(made.positions + beginning * self._stride)
+                pools.fill(done)
+                barren = 0
+            if barren > _LONG_DROUGHT + size and self.endless and barren > 2 * pass_rows(self):
+                raise DataError(f"{self.step_name} made no row of a whole pass. Check the data.", "empty epoch")
+            beginning, delivered = int(pool.positions[-1]) + 1, 0
+
+
+class PooledDecorator(Pooling):
     """Subclasses define `regroup(samples, rng)`, which turns a list of `pool` samples into any number of rows.
 
     It runs in the calling process, while workers do the steps before it. An epoch's last pool may be smaller.
     Nothing may carry over from one call to the next: resuming reads only the pool that was in use.
     """
 
-    random = True
-    regroups_rows = True
-    pool = 1024
+    traits = Traits(rows="regroups", chance="rng")
 
     def __init__(self, source: ReaderBase, pool: int | None = None) -> None:
         if pool is not None:
@@ -41,39 +74,10 @@ class PooledDecorator(Collector):
     def regroup(self, samples: list[Sample], rng: np.random.Generator) -> Iterable[Sample]:
         raise ConfigError(f"{type(self).__name__} needs a method regroup(self, samples, rng).")
 
-    def _step_inspect_pool(self, pool: Chunk, run: Run) -> None:
-        """For a built-in step: check and count the samples while their origins are known."""
-
-    @property
-    def spec(self) -> Spec:
-        return self._probed_spec
-
-    def row_count(self, epoch: Epoch) -> int | None:
-        return None
-
-    def _step_pool_start(self, cursor: int) -> int:
-        """The source's cursor from which a resumed pass reads."""
-        return cursor // _ROWS_PER_POOL
-
-    def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        require_count("pool", self.pool)
-        beginning, delivered = divmod(start, _ROWS_PER_POOL)
-        pools = _Pools(run.results(self.source, beginning), self.pool)
-        barren = 0
-        while (pool := pools.next()) is not None:
-            made = self._regrouped(pool, beginning, run)
-            for first in range(delivered, len(made), rows):
-                yield made.take(slice(first, first + rows))
-                pools.fill((first + rows) / len(made))
-            barren = 0 if len(made) else barren + len(pool)
-            if barren > _LONG_DROUGHT and self.endless and barren > 2 * sum(step.pass_rows for step in self.walk()):
-                raise DataError(f"{self.step_name} made no row of a whole pass. Check the data.", "empty epoch")
-            beginning, delivered = int(pool.positions[-1]) + 1, 0
-
-    def _regrouped(self, pool: Chunk, beginning: int, run: Run) -> Chunk:
-        self._step_inspect_pool(pool, run)
-        key = run.epoch.key(self.salt, beginning, int(pool.keys[0]))  # The first sample tells the ranks apart.
-        with OwnGlobals(key) if may_run_users_code(self) else nullcontext():
+    def _rows_of(self, pool: Chunk, beginning: int, first: int, run: Run, rows: int) -> Iterator[tuple[Chunk, float]]:
+        # The first sample tells the ranks apart.
+        key = run.epoch.key(draw_salt(self, run.epoch), beginning, int(pool.keys[0]))
+        with OwnGlobals(key) if self.traits.users_code else nullcontext():
             made = self.regroup(list(pool.samples()), np.random.default_rng(key))
             require(isinstance(made, Iterable), f"{self.step_name}'s regroup must return or yield its rows.")
             samples = [detached(sample) for sample in itertools.islice(made, _ROWS_PER_POOL)]
@@ -82,13 +86,10 @@ class PooledDecorator(Collector):
             len(samples) < _ROWS_PER_POOL,
             f"{self.step_name} made {_ROWS_PER_POOL:,} rows or more of one pool. Lower its option pool.",
         )
-        require(
-            (beginning + 1) * _ROWS_PER_POOL < 1 << 63,
-            f"{self.step_name} cannot record its place this far behind another step that pools. Merge the two.",
-        )
         numbers = np.arange(len(samples))
-        positions = beginning * _ROWS_PER_POOL + numbers
-        return Chunk({}, positions, scramble(numbers, key), np.full(len(samples), NO_ORIGIN)).with_samples(samples)
+        chunk = Chunk({}, numbers, scramble(numbers, key), np.full(len(samples), NO_ORIGIN)).with_samples(samples)
+        for at in range(first, len(chunk), rows):
+            yield chunk.take(slice(at, at + rows)), (at + rows) / len(chunk)
 
 
 class _Pools:

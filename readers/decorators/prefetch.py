@@ -4,13 +4,11 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 
+from .. import rules
 from ..base import Collector, ReaderBase
-from ..engine.chunk import Chunk
-from ..engine.overrides import may_run_users_code
-from ..engine.run import Run, in_this_process
+from ..engine import Chunk, Run, Traits
+from ..engine.run import in_this_process
 from ..errors import log, require_count
-from ..file_reader import FileReader
-from ..transform import Transform
 
 
 class Prefetch(Collector):
@@ -19,22 +17,18 @@ class Prefetch(Collector):
     It overlaps reading with training where workers are not wanted, or takes the caller's share of their work.
     """
 
-    neutral_options = ("*",)
-    _step_reads_ahead = True
+    traits = Traits(neutral=True, reads_ahead=True)
 
     def __init__(self, source: ReaderBase, size: int = 2) -> None:
         require_count("size", size)
         self.capacity = int(size)
         self._warned = False
 
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
-
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         # The workers of a later step read ahead already, and cannot be directed by two threads.
         if run.probing or run.executor is not in_this_process:
             return run.results(self.source, start, rows)
-        if not self._warned and (found := _seeder(self.source)) is not None:
+        if not self._warned and (found := rules.seeds_in_caller(self.source)) is not None:
             self._warned = True
             step, remedy = found
             log.warning(
@@ -61,20 +55,6 @@ class Prefetch(Collector):
                 yield chunk
         finally:
             queue.close()
-
-
-def _seeder(reader: ReaderBase, in_workers: bool = False) -> tuple[ReaderBase, str] | None:
-    """A step that seeds the global generators in the calling process, and the remedy."""
-    in_workers = in_workers or bool(getattr(reader, "num_workers", 0))
-    is_stream = isinstance(reader, FileReader) and not reader.indexed
-    if (is_stream or reader.regroups_rows) and may_run_users_code(reader):  # Workers never take this over.
-        return reader, "Remove prefetch, and read ahead with workers."
-    if not in_workers:
-        if isinstance(reader, Transform) and reader.random and not reader.draws and not reader.takes_rng:
-            return reader, "Let its function take `rng`, set random: false, or run it in workers."
-        if getattr(reader, "_step_seeds_globals", False):
-            return reader, "Let its function take `rng`, or run it in workers."
-    return next(filter(None, (_seeder(source, in_workers) for source in reader.upstream)), None)
 
 
 class _Queue:

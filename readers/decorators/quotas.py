@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..engine.chunk import Array
-from ..engine.randomness import Indices, Keys, derive, permute, scramble
+from ..engine import Array, Indices
+from ..engine.randomness import Keys, derive, permute, scramble
 
 #: Keeps the rounding offset so far below 1 that a whole quota stays exact in floating point.
 _OFFSETS = 1000

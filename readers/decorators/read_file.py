@@ -6,9 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..base import ReaderBase
-from ..engine.chunk import Array, Chunk, Sample
-from ..engine.job import Job
-from ..engine.spec import Field, Spec, describe
+from ..engine import Array, Chunk, Field, Job, Sample, Spec, Traits, describe
 from ..errors import ConfigError, DataError, require
 from ..files.label_list import spellings
 from ..storage.locations import PathName, WorkingFolder, fetched_ahead, is_url, read_bytes, read_many, shown
@@ -21,13 +19,13 @@ class ReadFile(Transform):
     `suffix` is added to each, for tables that hold ids such as `0a1b` for `0a1b.jpg`.
     """
 
-    random = False
-    neutral_options = ("root",)
+    traits = Traits(only_needs=True, opens_files=True, unsaved=("root",))
 
     def __init__(self, source: ReaderBase, root: PathName = "", field: str = "image", suffix: str = "") -> None:
         require(not source.batched, "read_file works on single samples. Put it before `batch`.")
         self.start, self.root = WorkingFolder(), os.path.expanduser(root)
-        self.field, self.needs, self.suffix = field, (field,), suffix
+        self.field, self.suffix = field, suffix
+        self.set_traits(needs=(field,))
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, self.field: Field(bytes)}

@@ -6,16 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..base import DecoratedReader, ReaderBase, Reorder, blocks_of
-from ..engine.chunk import Chunk, numbered
-from ..engine.job import Job
-from ..engine.randomness import Epoch, Indices
-from ..engine.run import Run
+from ..base import DecoratedReader, ReaderBase, blocks_of
+from ..engine import Chunk, Epoch, Indices, Job, Run, Traits, numbered, walk
+from ..engine.places import Mark, Marks, Place
+from ..engine.schemes import PASSES_PLAN_APART
 from ..errors import DataError, require, require_count
-from .batch import Batch
 from .branches import load_branches, salted, tagged, untagged
-from .bucket import Bucket
-from .marks import Mark, Marks
 
 #: The size of an endless indexed reader. No run gets there, and positions stay clear of overflow.
 _NEVER = 1 << 62
@@ -27,18 +23,20 @@ class Repeat(DecoratedReader):
     Each pass has its own shuffle and its own random draws.
     """
 
+    traits = Traits(rows="repeats")
+
     def __init__(self, source: ReaderBase, count: int | None = None) -> None:
         require(count != -1, "For an endless repeat, leave count out.")
         if count is not None:
             require_count("count", count)
         require(not source.endless, "The steps before repeat never end, so there is no second pass. Remove one repeat.")
         self.count = None if count is None else int(count)
-        self.marks = Marks()
+        self.marks = self.facts.marks = Marks()
         # If the passes all have one order, rows from many of them can be loaded in one call.
-        self._reorders = any(map(_may_reorder, source.walk()))
+        self._reordering = [step.traits.rows for step in walk(source) if step.traits.order != "kept"]
         if self.endless and source.indexed:
-            self.pass_rows = source.ticket_count(Epoch())
-            if not self.pass_rows:
+            self.facts.pass_rows = source.ticket_count(Epoch())
+            if not self.facts.pass_rows:
                 raise _nothing_to_repeat()
 
     @property
@@ -58,6 +56,10 @@ class Repeat(DecoratedReader):
             return None
         return (np.arange(self.count)[:, None] * self.source.ticket_count(Epoch()) + starts).ravel()
 
+    def source_place(self, epoch: Epoch, cursor: int) -> Place | None:
+        mark = self.marks.find(epoch, cursor)
+        return mark and Place(epoch.branch(mark.number), mark.source_cursor, exact=False)
+
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
@@ -65,7 +67,9 @@ class Repeat(DecoratedReader):
         whole = start // length if length else 0  # Whole passes need no replay if their length is known.
         mark = self.marks.find(run.epoch, start) or Mark(whole * length, whole, 0)
         if mark.number and run.tally.jumped is not None:
-            sizes = [step.batch_size for step in self.walk() if isinstance(step, (Batch, Bucket))]
+            sizes = [
+                getattr(step, "batch_size", 1) for step in walk(self) if step.upstream and step.traits.rows == "batches"
+            ]
             run.tally.jumped += mark.cursor * math.prod(sizes)
         chunks = numbered(self._passes(run, mark, rows), start - mark.cursor)
         return (chunk.with_positions(chunk.positions + mark.cursor) for chunk in chunks)
@@ -77,8 +81,8 @@ class Repeat(DecoratedReader):
             for tickets in run.branch(number).tickets(self.source, start, rows):
                 self.marks.record(run.epoch, count + dealt, number, tickets.positions)
                 dealt += len(tickets)
-                self.pass_rows = max(self.pass_rows, dealt)
-                yield tagged(tickets, f"pass {self._step_uid}", number) if self.deferred else tickets
+                self.facts.pass_rows = max(self.facts.pass_rows, dealt)
+                yield tagged(tickets, f"pass {self.facts.uid}", number) if self.deferred else tickets
             if self.endless and not dealt and not start:
                 raise _nothing_to_repeat()
             count, start = count + dealt, 0
@@ -89,17 +93,11 @@ class Repeat(DecoratedReader):
         if self.indexed:
             passes, indices = np.divmod(tickets.indices, self.source.ticket_count(job.epoch))
             tickets = tickets.updated({"index": indices})
-            if not self._reorders:
+            if not any(rows != "batches" or job.epoch.scheme >= PASSES_PLAN_APART for rows in self._reordering):
                 return job.load(self.source, salted(tickets, passes, self.salt))
         else:
-            tickets, passes = untagged(tickets, f"pass {self._step_uid}")
+            tickets, passes = untagged(tickets, f"pass {self.facts.uid}")
         return load_branches(tickets, passes, lambda number, own: job.branch(number).load(self.source, own))
-
-
-def _may_reorder(step: ReaderBase) -> bool:
-    if isinstance(step, DecoratedReader):
-        return isinstance(step, Reorder)
-    return bool(step.upstream or getattr(step, "shuffle_files", False))
 
 
 def _nothing_to_repeat() -> DataError:

@@ -1,19 +1,16 @@
 """One rank's part of the samples."""
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from ..base import ReaderBase, Reorder, blocks_of
-from ..engine.chunk import Array, Chunk, join, numbered, recut
-from ..engine.job import Job
-from ..engine.randomness import Epoch, Indices, scramble
-from ..engine.run import Run
-from ..engine.spec import Field, Spec
+from ..engine import Array, Chunk, Epoch, Field, Indices, Job, Run, Spec, Traits, join, numbered, recut, scramble, walk
+from ..engine.chain import given_options
+from ..engine.traits import is_built_in
 from ..errors import require, require_choice, require_count
 from ..host.ranks import awaits_group, group_ranks, rank_and_world_size, require_known_rank
 from .block_order import has_blocks
@@ -27,7 +24,7 @@ class Shard(Reorder):
     otherwise). `mask` names a new boolean field that is False on padding, and makes `pad` the default.
     """
 
-    neutral_options = ("num_shards", "shard_id", "mode")
+    traits = Traits(unsaved=("num_shards", "shard_id", "mode"))
 
     def __init__(
         self,
@@ -54,6 +51,11 @@ class Shard(Reorder):
         self.num_shards, self.shard_id, self.mask = int(num_shards), int(shard_id), mask
         self.remainder = remainder or ("pad" if mode == "train" or mask else "keep")
         require_choice("remainder", self.remainder, ("pad", "drop", "keep"))
+        self.set_traits(
+            share=(self.shard_id, self.num_shards),
+            even=self.num_shards == 1 or self.remainder != "keep",
+            reads="plan" if mask else "sample",
+        )
 
     def reinit(self) -> None:
         if self._follows_launcher:
@@ -75,10 +77,6 @@ class Shard(Reorder):
     @property
     def deferred(self) -> bool:
         return bool(self.mask) or self.source.deferred
-
-    @property
-    def splits_unevenly(self) -> bool:
-        return self.num_shards > 1 and self.remainder == "keep"
 
     @cached_property
     def deals_blocks(self) -> bool:
@@ -114,7 +112,7 @@ class Shard(Reorder):
 
     @property
     def _padding_column(self) -> str:
-        return f"padding {self._step_uid}"
+        return f"padding {self.facts.uid}"
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
@@ -149,44 +147,34 @@ class Shard(Reorder):
         return chunk.updated({self.mask: ~np.isin(chunk.positions, padding)})
 
 
-def splitting_steps(reader: ReaderBase) -> list[Any]:
-    """Each `shard` step, and each file reader that shards itself. All have `shard_id` and `num_shards`."""
-    return [step for step in reader.walk() if isinstance(step, Shard) or _shards_itself(step)]
-
-
-def _shards_itself(step: ReaderBase) -> bool:
-    return bool(getattr(step, "shard_by", None)) and hasattr(step, "shard_id") and hasattr(step, "num_shards")
-
-
 def follow_group(reader: ReaderBase, ranks: tuple[int, int]) -> bool:
     """Set up anew the steps that took their rank before the process group existed, and the built-in ones after them.
 
     It is done in place, so that references to the steps stay good. Returns whether the share has changed.
     """
-    splitting = {step._step_uid: step for step in splitting_steps(reader) if not _was_given_its_shard(step)}
     changed: set[int] = set()
-    for step in reader.walk():
-        if any(source._step_uid in changed for source in step.upstream):
-            changed.add(step._step_uid)
+    for step in walk(reader):
+        if any(source.facts.uid in changed for source in step.upstream):
+            changed.add(step.facts.uid)
             _set_up_anew(step)
-        elif (split := splitting.get(step._step_uid)) and (before := (split.shard_id, split.num_shards)) != ranks:
+        elif (before := step.traits.share) not in (None, ranks) and not _was_given_its_shard(step):
             _set_up_anew(step)
-            if (split.shard_id, split.num_shards) != before:
-                changed.add(step._step_uid)
+            if step.traits.share != before:
+                changed.add(step.facts.uid)
     return bool(changed)
 
 
 def _was_given_its_shard(step: ReaderBase) -> bool:
-    args, kwargs = step._step_arguments
-    given = inspect.signature(type(step).__init__).bind_partial(step, *args, **kwargs).arguments
+    given = given_options(step)
     return given.get("num_shards") == 1 or None not in (given.get("num_shards"), given.get("shard_id"))
 
 
 def _set_up_anew(step: ReaderBase) -> None:
-    if getattr(type(step).__init__, "__module__", "").startswith("feedline."):
+    if is_built_in(type(step).__init__):
         step.close()
         for name in list(vars(step)):
             if isinstance(getattr(type(step), name, None), cached_property):
                 del vars(step)[name]
-        args, kwargs = step._step_arguments
+        step.facts.known.clear()
+        args, kwargs = step.facts.arguments
         type(step).__init__(step, *args, **kwargs)

@@ -7,9 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..base import ReaderBase, Reorder
-from ..engine.chunk import Chunk, join, numbered, recut
-from ..engine.randomness import Epoch, permute, scramble
-from ..engine.run import Run
+from ..engine import Chunk, Epoch, Run, Traits, join, numbered, permute, recut, scramble
 from ..errors import require_count
 from .block_order import BlockOrder, block_order
 
@@ -24,6 +22,8 @@ class Shuffle(Reorder):
     an indexed source is shuffled in blocks of that size. Parquet and Arrow files are shuffled by row groups, and
     then by rows within each window of the reader's `window_blocks` groups.
     """
+
+    traits = Traits(order="by_epoch")
 
     def __init__(self, source: ReaderBase, buffer_size: int = 1024) -> None:
         require_count("buffer_size", buffer_size)

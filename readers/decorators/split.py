@@ -7,19 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .. import rules
 from ..base import ReaderBase, Reorder, blocks_of
-from ..engine.chunk import Array, Chunk, recut
-from ..engine.randomness import Epoch, Indices, derive, permute, scramble, uniforms
-from ..engine.run import Run
+from ..engine import Array, Chunk, Epoch, Indices, Run, Traits, derive, permute, recut, scramble, uniforms
 from ..errors import require, require_choice, require_count
-from ..transforms.partners import PartnerTransform
-from .balance import Balance
 from .field_values import class_numbers, field_values
-from .mix import Mix
-from .on_error import OnError
-from .repeat import Repeat
-from .shard import Shard
-from .shuffle import Shuffle
 
 
 class Split(Reorder):
@@ -31,7 +23,7 @@ class Split(Reorder):
     A stream is split by its records' places, so a generator must yield them in one order in every epoch.
     """
 
-    neutral_options = ("mode", "part")
+    traits = Traits(holds_out=True, unsaved=("mode", "part"))
 
     def __init__(
         self,
@@ -45,7 +37,7 @@ class Split(Reorder):
         part: Literal["rest", "held_out"] | None = None,
         mode: str | None = None,
     ) -> None:
-        _require_fixed_order(source)
+        rules.require_fixed_order(source)
         require_count("seed", seed, 0)
         self.part = part or ("rest" if mode in (None, "train") else "held_out")
         require_choice("part", self.part, ("rest", "held_out"))
@@ -124,27 +116,6 @@ class Split(Reorder):
         for tickets in run.tickets(self.source, start, rows):
             draws = uniforms(scramble(tickets.positions, self._key), self.salt, 1)[:, 0]
             yield tickets.take(((self._low <= draws) & (draws < self._high)) == (self.part == "held_out"))
-
-
-def _require_fixed_order(source: ReaderBase) -> None:
-    require(not source.batched, "split needs single samples. Put it before batch.")
-    for step in source.walk():
-        mixes = isinstance(step, (Shuffle, Mix, Balance, Repeat, Shard, PartnerTransform)) or step.regroups_rows
-        # Reading ahead hides the index, and a stream has other parts than the same data in a section without it.
-        require(
-            not mixes and not getattr(step, "_step_reads_ahead", False),
-            f"split cannot come after {step.step_name}: held-out samples would reach the other part. Put it first.",
-        )
-        require(
-            not (isinstance(step, OnError) and step.action == "replace"),
-            "on_error: replace before split would draw from both parts. Set it for the section that has split.",
-        )
-        for option in ("shuffle_files", "shard_by"):
-            require(
-                not getattr(step, option, None),
-                f"split needs the same samples in the same order in every epoch and on every rank. Remove {option}, "
-                "and put `shuffle` and `shard` after split.",
-            )
 
 
 def _bounds(fraction: float | None, folds: int | None, fold: int | None) -> tuple[float, float]:

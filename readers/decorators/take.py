@@ -1,18 +1,14 @@
 """The first rows of an epoch, or all but those."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase, blocks_of
-from ..engine.chunk import Chunk
-from ..engine.job import Job
-from ..engine.randomness import Epoch, Indices
-from ..engine.run import Run
+from ..engine import Chunk, Epoch, Indices, Job, Run, Traits, walk
+from ..engine.places import Mark, Marks, Place
 from ..errors import require_count
-from .marks import Mark, Marks
 
 #: Up to this count, a position has room for the source's position as well.
 _MOST_PACKED = 1 << 24
@@ -21,21 +17,16 @@ _MOST_PACKED = 1 << 24
 class _Counting(DecoratedReader):
     """Counts tickets if each becomes a row, and else finished rows."""
 
+    traits = Traits(rows="cuts")
+    lossy = False
+
     def __init__(self, source: ReaderBase, count: int) -> None:
         require_count("count", count, 0)
         self.count = int(count)
 
-    @classmethod
-    def collects(cls, source: ReaderBase) -> bool:
-        return source.lossy
-
     @property
     def indexed(self) -> bool:
         return self.source.indexed and not self.source.lossy
-
-    @property
-    def lossy(self) -> bool:
-        return False
 
     @property
     def deferred(self) -> bool:
@@ -57,9 +48,15 @@ class _Counting(DecoratedReader):
 class Take(_Counting):
     """Ends the epoch after `count` samples, or batches if it comes after `batch`."""
 
-    @property
-    def endless(self) -> bool:
-        return False
+    endless = False
+
+    def __init__(self, source: ReaderBase, count: int) -> None:
+        super().__init__(source, count)
+        nested = any(step.traits.rows == "cuts" and getattr(step, "packs", False) for step in walk(source))
+        #: Whether a position holds the source's position beside the count, so that resuming needs no replay.
+        self.packs = not self.indexed and not nested and self.count <= _MOST_PACKED
+        self.marks = Marks()
+        self.facts.marks = None if self.packs else self.marks
 
     def ticket_count(self, epoch: Epoch) -> int:
         return min(self.count, self.source.ticket_count(epoch))
@@ -68,18 +65,11 @@ class Take(_Counting):
         length = self.count if self.source.endless else self.source.row_count(epoch)
         return None if length is None else min(self.count, length)
 
-    @cached_property
-    def packs(self) -> bool:
-        """Whether a position holds the source's position beside the count, so that resuming needs no replay."""
-        nested = any(isinstance(step, Take) and step.packs for step in self.source.walk())
-        return not self.indexed and not nested and self.count <= _MOST_PACKED
-
     def fingerprint(self) -> Any:
         return "cursor holds two counts" if self.packs else None
 
-    @cached_property
-    def marks(self) -> Marks:
-        return Marks()
+    def source_place(self, epoch: Epoch, cursor: int) -> Place:
+        return Place(epoch, self.mark_at(epoch, cursor).source_cursor, exact=False)
 
     def mark_at(self, epoch: Epoch, cursor: int) -> Mark:
         """The number of rows taken at a cursor and the source's cursor then, or else those of the epoch's start."""
@@ -121,6 +111,9 @@ class Skip(_Counting):
     def block_starts(self) -> Indices | None:
         starts = blocks_of(self.source)
         return None if starts is None else starts - self.count
+
+    def source_place(self, epoch: Epoch, cursor: int) -> Place:
+        return Place(epoch, cursor, exact=False)
 
     def fingerprint(self) -> Any:
         return None if self.indexed else "cursor is the source's"

@@ -28,6 +28,11 @@ def detached(value: Any) -> Any:
     return value
 
 
+def writable(sample: Sample) -> Sample:
+    """Users' functions do write in place, so they get their own copy of a view of a cache or a file."""
+    return {name: v.copy() if type(v) is np.ndarray and not v.flags.writeable else v for name, v in sample.items()}
+
+
 def private_results(work: Callable[[int], Any], inputs: Chunk) -> Callable[[int], Any]:
     """`work`, whose samples no later call can change. New arrays and fields that only pass through are not copied."""
 

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..errors import DataError
+from ..errors import DataError, Outage
+from .chain import Step, draw_salt
 from .chunk import Array, Chunk, Column, join
 from .copies import private_results
 from .failures import Failure, is_out_of_memory, is_transient
@@ -28,23 +29,6 @@ _PIECE_BYTES = 4 << 20
 #: Each piece of remote data costs a wait for the network, which outweighs the cache.
 _REMOTE_PIECE_BYTES = 64 << 20
 _current = threading.local()
-
-
-class Loadable(Protocol):
-    """What a job needs of a reader. `ReaderBase` describes each member."""
-
-    _step_uid: int
-    random: bool
-    piece_rows: int
-
-    @property
-    def step_name(self) -> str: ...
-    @property
-    def batched(self) -> bool: ...
-    @property
-    def salt(self) -> int: ...
-
-    def load_rows(self, tickets: Chunk, job: "Job") -> Chunk: ...
 
 
 class Task(NamedTuple):
@@ -72,7 +56,7 @@ class Outcome(NamedTuple):
 class TaskRunner:
     """What the process that runs tasks provides."""
 
-    readers: Mapping[int, Loadable]
+    readers: Mapping[int, Step]
     allocate: Callable[[tuple[int, ...], Any], Array] = np.empty
     progress: Progress = field(default_factory=Progress)
     #: In a worker nobody else uses the global generators, so they need not be restored.
@@ -148,20 +132,20 @@ class Job:
     def first_failure(self) -> Failure | None:
         return min(self.failures, key=lambda failure: failure.position, default=None)
 
-    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
+    def load(self, reader: Step, tickets: Chunk) -> Chunk:
         """The way to call another reader's `load_rows`."""
         if not len(tickets):
             return tickets.with_columns({})
         start = time.perf_counter() if self.task.timed else 0.0
         chunk = reader.load_rows(tickets, self)
         if self.task.timed:
-            self.report.spans.append(Span(reader._step_uid, start, time.perf_counter(), len(chunk), os.getpid()))
+            self.report.spans.append(Span(reader.facts.uid, start, time.perf_counter(), len(chunk), os.getpid()))
         if len(chunk):
             weight = sum(_weight(column[0]) for column in chunk.columns.values() if not self._output.holds(column))
             self._output.heaviest_row = max(self._output.heaviest_row, weight)
         return chunk
 
-    def gather(self, reader: Loadable, tickets: Chunk) -> Chunk:
+    def gather(self, reader: Step, tickets: Chunk) -> Chunk:
         """Load in pieces, and collect them in the task's output memory."""
         if reader.batched:
             return self.load(reader, tickets)
@@ -170,11 +154,11 @@ class Job:
         pieces: list[Chunk] = []
         start = 0
         while start < len(tickets) or not pieces:
-            rows = reader.piece_rows
+            rows = reader.facts.piece_rows
             piece = job.load(
                 reader, tickets if rows >= len(tickets) and not start else tickets.take(slice(start, start + rows))
             )
-            reader.piece_rows = max(1, min(output.piece_bytes // output.heaviest_row, 64 * rows))
+            reader.facts.piece_rows = max(1, min(output.piece_bytes // output.heaviest_row, 64 * rows))
             pieces.append(piece.with_columns({name: job._stacked(name, c) for name, c in piece.columns.items()}))
             start += rows
         return join(pieces)
@@ -211,34 +195,37 @@ class Job:
             stacked[...] = column
         return stacked
 
-    def try_fast_path(self, step: Loadable, work: Callable[[], T | None]) -> T | None:
+    def try_fast_path(self, step: Step, work: Callable[[], T | None]) -> T | None:
         """Try a vectorised path. None: go row by row, which also finds the row behind any exception."""
         if self.task.row_by_row:
             return None
-        self.runner.progress.enter(step._step_uid)
+        self.runner.progress.enter(step.facts.uid)
         try:
             return work()
         except Exception as error:
             if isinstance(error, (DataError, OSError)) or is_out_of_memory(error):
                 return None
             # `each` takes this back if a row explains it.
-            self.report.broken_fast_paths[step._step_uid] = (
+            self.report.broken_fast_paths[step.facts.uid] = (
                 f"The fast path of {step.step_name} is broken ({type(error).__name__}: {error}), so its samples go "
                 "one at a time. The batches are right, but slower. To decline, a fast path returns None."
             )
             return None
 
-    def each(self, step: Loadable, chunk: Chunk, work: Callable[[int], T]) -> tuple[Chunk, list[T]]:
-        """Call `work` with each row's number. Returns the rows that succeeded, and their results."""
+    def each(self, step: Step, chunk: Chunk, work: Callable[[int], T], copies: bool = True) -> tuple[Chunk, list[T]]:
+        """Call `work` with each row's number. Returns the rows that succeeded, and their results.
+
+        What users' code may change later is copied, unless `copies` is false.
+        """
         progress, crashing = self.runner.progress, self.task.crashing_samples
-        progress.enter(step._step_uid)
+        progress.enter(step.facts.uid)
         results, failed = [], []
-        if getattr(step, "_step_calls_users_code", False) or not type(step).__module__.startswith("feedline."):
+        if copies and step.traits.users_code:
             work = private_results(work, chunk)
         for row, origin in enumerate(chunk.origins.tolist()):
             progress.reach(origin)
             try:
-                if crashing and (origin, step._step_uid) in crashing:
+                if crashing and (origin, step.facts.uid) in crashing:
                     raise DataError(
                         f"this sample kills its worker every time, in {step.step_name}. "
                         "Remove it, or set on_error to skip or replace.",
@@ -257,16 +244,14 @@ class Job:
         progress.reach(NO_ORIGIN)
         if not failed:
             return chunk, results
-        self.report.broken_fast_paths.pop(step._step_uid, None)
+        self.report.broken_fast_paths.pop(step.facts.uid, None)
         return chunk.take(np.delete(np.arange(len(chunk)), failed)), results
 
-    def each_seeded(
-        self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool
-    ) -> tuple[Chunk, list[T]]:
+    def each_seeded(self, step: Step, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> tuple[Chunk, list[T]]:
         """`each` for users' code: `work` also gets `rng`, or else `random` and `np.random` are seeded for the row."""
-        if not step.random and not takes_rng:
+        if step.traits.chance == "none":
             return self.each(step, chunk, work)
-        keys = scramble(chunk.keys, step.salt).tolist()
+        keys = scramble(chunk.keys, draw_salt(step, self.epoch)).tolist()
         if takes_rng:
             reseed = Reseeder()
             return self.each(step, chunk, lambda row: work(row, rng=reseed(keys[row])))
@@ -280,14 +265,14 @@ class Job:
 
     def _retry(self, work: Callable[[int], T], row: int, error: OSError) -> T:
         for delay in _RETRY_DELAYS:
-            if self.report.storage_down or not is_transient(error):
-                raise error
+            if self.report.storage_down or not is_transient(error) or isinstance(error, Outage):
+                break
             time.sleep(delay)
             try:
                 return work(row)
             except OSError as again:
                 error = again
-        self.report.storage_down = is_transient(error)
+        self.report.storage_down |= is_transient(error)
         raise error
 
 

@@ -19,7 +19,7 @@ def origin_codes(uid: int, indices: Indices) -> Indices:
 def describe_origin(readers: Mapping[int, Any], code: int) -> str:
     """What the file reader calls that place, or nothing if the row came from none of `readers`."""
     reader = None if code == NO_ORIGIN else readers.get(code >> _INDEX_BITS)
-    if reader is None or not hasattr(reader, "origin_codes"):
+    if reader is None or reader.upstream:
         return ""
     return str(reader.origin(code & ((1 << _INDEX_BITS) - 1)))
 

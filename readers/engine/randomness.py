@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .schemes import SCHEME
+
 Indices = NDArray[np.int64]
 Keys = NDArray[np.uint64]
 
@@ -84,6 +86,7 @@ class Epoch:
     shard_offset: int = 0
     #: How many ranks began this epoch, if rows lie in blocks: `shuffle` gives each of them blocks of its own.
     lanes: int = 0
+    scheme: int = SCHEME
 
     def key(self, *purpose: int | str) -> int:
         return derive(self.seed, self.number, self.branches, *purpose)  # type: ignore[arg-type]
@@ -93,4 +96,4 @@ class Epoch:
         return replace(self, branches=(*self.branches, int(number)))
 
     def following(self) -> "Epoch":
-        return Epoch(self.seed, self.number + 1, self.branches)
+        return Epoch(self.seed, self.number + 1, self.branches, scheme=self.scheme)

@@ -1,31 +1,41 @@
-"""What the fields of a sample or batch look like: dtype, shape and nesting."""
+"""What the fields of a sample or batch look like: dtype, shape, nesting and role."""
 
+import copy
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from ..errors import ConfigError, DataError, require, require_choice, require_count, suggest
 from .chunk import Sample
+from .roles import Kind, Role, Roles
 
 Shape = tuple[int | None, ...]
+_ROLE_KEYS = ("role", "of", "per_object", "fill", "classes", "mirror")
 
 
-@dataclass(frozen=True, init=False)
+@dataclasses.dataclass(frozen=True, init=False)
 class Field:
     """One field of a spec.
 
     `dtype` is a NumPy dtype; `str`, `bytes` and `object` stand for Python values. None or -1 in `shape` is a
     free dimension. With `lod_level` n, a value is a sequence nested n deep, such as words (1) or polygons (2),
     and `shape` is that of its innermost arrays; their own, ragged, first axis may be left out.
+
+    `role` says what the field is for, such as `boxes`, `mask` or `points`. `about` may add: `of`, the field of its
+    image; `per_object`; `fill`, its padding; `classes`, the names of its numbers; `mirror`, its points' order in a
+    mirror image.
     """
 
     dtype: np.dtype[Any]
     shape: Shape
     lod_level: int
+    meaning: Role | None = dataclasses.field(compare=False, repr=False)
 
-    def __init__(self, dtype: Any, shape: Sequence[int | None] = (), lod_level: int = 0) -> None:
+    def __init__(
+        self, dtype: Any, shape: Sequence[int | None] = (), lod_level: int = 0, role: Kind | None = None, **about: Any
+    ) -> None:
         try:
             dtype = np.dtype(str if dtype == "string" else dtype)
         except (TypeError, ValueError, SyntaxError):
@@ -40,10 +50,15 @@ class Field:
         object.__setattr__(self, "dtype", np.dtype(dtype.kind) if dtype.kind in "US" else dtype)
         object.__setattr__(self, "shape", sizes)
         object.__setattr__(self, "lod_level", lod_level)
+        object.__setattr__(self, "meaning", _role(role, **about) if role or about else None)
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
         return f"{self.dtype.name} ({sizes})" + (f" lod_level {self.lod_level}" if self.lod_level else "")
+
+    @property
+    def role(self) -> Kind | None:
+        return self.meaning.kind if self.meaning else None
 
     @property
     def numeric(self) -> bool:
@@ -53,19 +68,41 @@ class Field:
 Spec = dict[str, Field]
 
 
-def parse_spec(declared: Mapping[str, Any]) -> Spec:
-    """Read a spec whose fields are Fields, dtype names, or mappings of `dtype`, `shape` and `lod_level`."""
-    spec = {}
+def _role(role: Kind | None = None, **about: Any) -> Role:
+    for key in about:
+        require_choice("A field's key", key, ("dtype", "shape", "lod_level", *_ROLE_KEYS))
+    require_choice("role", role or "value", get_args(Kind))
+    for key, item in (("classes", str), ("mirror", int)):
+        require(isinstance(about.get(key, ()), (list, tuple)), f"{key} must be a list, not {about.get(key)!r}.")
+        about[key] = tuple(map(item, about.get(key, ())))
+    require(isinstance(about.get("fill") or 0, (int, float)), f"fill must be a number, not {about.get('fill')!r}.")
+    require(sorted(about["mirror"]) == list(range(len(about["mirror"]))), "mirror lists each point once, from 0.")
+    return Role(role or "value", **about)
+
+
+def parse_spec(declared: Mapping[str, Any]) -> tuple[Spec, Roles]:
+    """Read fields that are Fields, dtype names, or mappings of Field's arguments, in which a role may stand alone."""
+    spec, roles = {}, {}
     for name, field in declared.items():
         try:
-            if isinstance(field, Mapping):
-                for key in field:
-                    require_choice("A field's key", key, ("dtype", "shape", "lod_level"))
-                require("dtype" in field, "It needs a dtype.")
-                field = Field(**field)
-            spec[name] = field if isinstance(field, Field) else Field(field)
+            if isinstance(field, Mapping) and "dtype" not in field:
+                require(field and not {"shape", "lod_level"} & field.keys(), "It needs a dtype.")
+                roles[name] = _role(**field)
+                continue
+            field = Field(**field) if isinstance(field, Mapping) else field
+            spec[name] = field = field if isinstance(field, Field) else Field(field)
         except ConfigError as error:
             raise ConfigError(f"In the spec of field '{name}': {error}") from None
+        if field.meaning:
+            roles[name] = field.meaning
+    return spec, roles
+
+
+def with_roles(spec: Spec, roles: Roles) -> Spec:
+    spec = dict(spec)
+    for name in spec.keys() & roles.keys():
+        spec[name] = copy.copy(spec[name])
+        object.__setattr__(spec[name], "meaning", roles[name])
     return spec
 
 
@@ -153,6 +190,16 @@ def _conform(value: Any, field: Field, depth: int) -> Any:
     if found.dtype != field.dtype:
         raise ValueError("another dtype")
     return value
+
+
+def names_in(option: str | Sequence[str]) -> list[str]:
+    return [option] if isinstance(option, str) else list(option)
+
+
+def require_fields(names: Sequence[str], present: Mapping[str, Any], step: str) -> None:
+    for name in names:
+        if name not in present:
+            raise missing_field(name, present, step)
 
 
 def missing_field(name: str, present: Sequence[str] | Mapping[str, Any], step: str) -> ConfigError:

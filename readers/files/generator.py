@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ..engine.randomness import Epoch
-from ..engine.seeding import takes
+from ..engine import Epoch, Traits, takes
 from ..errors import require
 from ..file_reader import FileReader
 
@@ -16,8 +15,7 @@ class Generator(FileReader):
     `epoch`, the epoch's number. Leave heavy work to a `map` step, which the workers do.
     """
 
-    random = False
-    _step_path_options = ("options",)
+    traits = Traits(users_code=True, paths=("options",))
 
     def __init__(self, function: Callable[..., Iterable[Any]], options: Mapping[str, Any] | None = None) -> None:
         require(

@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.chunk import Array, Column, Sample
-from ..engine.job import Job
-from ..engine.randomness import Indices
-from ..engine.spec import Field, Spec
+from ..engine import Array, Column, Field, Indices, Job, Role, Sample, Spec, Traits
+from ..engine.origins import origin_codes
 from ..errors import ConfigError, DataError, log, require
 from ..file_reader import FileReader
 from ..storage.locations import PathName, WorkingFolder, expand, is_url, read_bytes, read_many, read_small, shown
@@ -25,19 +23,8 @@ IMAGE_SUFFIXES = (
 )  # fmt: skip
 #: Images that cannot be decoded. Passing them over in silence would lose samples.
 _OTHER_IMAGE_SUFFIXES = (
-    ".cr2",
-    ".dcm",
-    ".dng",
-    ".exr",
-    ".hdr",
-    ".heic",
-    ".heif",
-    ".jxl",
-    ".nef",
-    ".psd",
-    ".svg",
-    ".tga",
-)
+    ".cr2", ".dcm", ".dng", ".exr", ".hdr", ".heic", ".heif", ".jxl", ".nef", ".psd", ".svg", ".tga",
+)  # fmt: skip
 _SYSTEM_FOLDERS = {"$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "__pycache__", "lost+found"}
 _SPLIT_NAME = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|eval|dev|test(ing)?)(?![a-z])", re.IGNORECASE)
 
@@ -51,8 +38,7 @@ class ImageFolder(FileReader):
     file are passed over.
     """
 
-    random = False
-    neutral_options = ("path", "classes")
+    traits = Traits(unsaved=("path", "classes"))
 
     def __init__(
         self, path: PathName, classes: PathName | Sequence[str | int] | None = None, labels: bool | None = None
@@ -87,6 +73,7 @@ class ImageFolder(FileReader):
             if classes is None:
                 _warn_of_numbering(self.root, self.classes)
             self.labels = np.array([numbers[folder] for folder in folders], np.int64)
+            self.set_traits(roles={"label": Role("class", classes=tuple(self.classes))})
         encoded = [os.fsencode(entry) for entry in entries]
         self.names = np.frombuffer(b"".join(encoded), np.uint8)
         self.name_bounds = np.cumsum([0, *map(len, encoded)])
@@ -119,7 +106,7 @@ class ImageFolder(FileReader):
         return {"image": image, "label": self.labels.item(index), "path": path}
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column]:
-        paths, origins = list(map(self.origin, indices.tolist())), self.origin_codes(indices).tolist()
+        paths, origins = list(map(self.origin, indices.tolist())), origin_codes(self.facts.uid, indices).tolist()
         reach = job.runner.progress.reach  # So that a stalled read is named.
         images = read_many(list(map(self.start.locate, paths)), lambda number: reach(origins[number]))
         labels = {} if self.labels is None else {"label": self.labels[indices].tolist()}

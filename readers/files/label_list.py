@@ -14,11 +14,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..engine.chunk import Chunk, Column, Sample
-from ..engine.job import Job, note
-from ..engine.overrides import stands_in_for
-from ..engine.randomness import Indices
-from ..engine.spec import Field, Spec
+from ..engine import Chunk, Column, Field, Indices, Job, Sample, Spec, Traits, note, stands_in_for
+from ..engine.origins import origin_codes
 from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
 from ..storage.concurrency import together
@@ -52,8 +49,7 @@ class LabelList(FileReader):
     reads the lines as a spreadsheet saves them. A line of more than `max_line_bytes` is an error.
     """
 
-    random = False
-    neutral_options = ("path", "root", "encoding", "max_line_bytes")
+    traits = Traits(unsaved=("path", "root", "encoding", "max_line_bytes"))
 
     def __init__(
         self,
@@ -151,7 +147,7 @@ class LabelList(FileReader):
         entries, labels, remarks = zip(*map(self._split, map(line_at, indices.tolist())), strict=True)
         if any(remarks) or re.search(r"^[/\\]|:", "\n".join(entries), re.MULTILINE):
             return None
-        folder, origins = self.start.locate(os.path.join(self.root, "")), self.origin_codes(indices).tolist()
+        folder, origins = self.start.locate(os.path.join(self.root, "")), origin_codes(self.facts.uid, indices).tolist()
         reach = job.runner.progress.reach  # So that a stalled read is named.
         images = read_many([folder + entry for entry in entries], lambda number: reach(origins[number]))
         columns: dict[str, Column] = {"image": images, "label": list(map(self._converted, labels))}

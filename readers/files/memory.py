@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.chunk import Column, Sample
-from ..engine.job import Job
-from ..engine.randomness import Indices
-from ..engine.spec import Spec, describe, infer_spec
+from ..engine import Column, Indices, Job, Sample, Spec, Traits, describe, detached, look
+from ..engine.spec import infer_spec
 from ..errors import require
-from ..file_reader import FileReader, detached
+from ..file_reader import FileReader, as_sample, checked_spec
 
 _INSPECTED_ROWS = 256
 
@@ -22,8 +20,7 @@ class Memory(FileReader):
     A DataFrame or a Series is read by position, whatever its index.
     """
 
-    random = False
-    neutral_options = ("data",)
+    traits = Traits(unsaved=("data",))
 
     def __init__(self, data: Mapping[str, Any] | Sequence[Any] | Any) -> None:
         if hasattr(data, "iloc") and hasattr(data, "columns"):
@@ -68,10 +65,10 @@ class Memory(FileReader):
 
     def _spread(self) -> list[Sample]:
         rows = np.unique(np.linspace(0, len(self) - 1, min(len(self), _INSPECTED_ROWS)).astype(int))
-        return [self._as_sample(self.read(row)) for row in rows.tolist()]
+        return [as_sample(self, self.read(row), checked_spec(self)) for row in rows.tolist()]
 
     def natural_spec(self) -> Spec:
-        return infer_spec(self._spread())
+        return look(self, lambda own: infer_spec(own._spread()))
 
     def fingerprint(self) -> Any:
         digest = 0

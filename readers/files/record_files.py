@@ -7,13 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..engine.chunk import Chunk, Column, Sample
-from ..engine.job import Job
-from ..engine.overrides import stands_in_for
-from ..engine.randomness import Epoch, Indices, permute
+from ..engine import Chunk, Column, Epoch, Indices, Job, Sample, Traits, permute, stands_in_for
 from ..errors import DataError, require, require_choice, require_count
-from ..file_reader import FileReader
+from ..file_reader import FileReader, checked_spec
 from ..host.ranks import rank_and_world_size
+from ..storage.compression import Unpacker, unpacker_for
 from ..storage.offsets import cached_offsets
 from ..storage.ranges import RangeFile, for_each, gather_from, open_all, sampled_digest
 from ..storage.scanning import (
@@ -25,7 +23,6 @@ from ..storage.scanning import (
     Cursor,
     Found,
     TooLong,
-    compression_of,
     cursor_at_start,
 )
 
@@ -41,8 +38,7 @@ class RecordFiles(FileReader):
     `load_rows` first turns a position in this epoch and this shard into that number.
     """
 
-    random = False
-    neutral_options: tuple[str, ...] = ("path", "max_record_bytes")
+    traits = Traits(unsaved=("path", "max_record_bytes"))
     #: The format's name, for messages and the cache.
     kind: str
     #: Raised when `_scan` comes to find other things in the same file, so that no older index is used.
@@ -86,6 +82,11 @@ class RecordFiles(FileReader):
         require_count("num_samples", 1 if num_samples is None else num_samples)
         self.shuffle_files, self.shard_by, self.max_record_bytes = shuffle_files, shard_by, max_record_bytes
         self.shard_id, self.num_shards = _shard(shard_by, shard_id, num_shards)
+        self.set_traits(
+            order="by_epoch" if shuffle_files else "kept",
+            share=(self.shard_id, self.num_shards) if shard_by else None,
+            even=shard_by != "files" or self.num_shards == 1,
+        )
         if shard_by == "files":
             require(
                 len(paths) >= self.num_shards,
@@ -102,16 +103,16 @@ class RecordFiles(FileReader):
             self.counts = np.array([len(table) for table in tables])
             self.starts = np.cumsum(self.counts) - self.counts
             self.table = np.concatenate(tables)
-            share = total = len(self.table)
+            share = total = self.facts.known["records"] = len(self.table)
             if shard_by == "rows" and total:
                 share = -(-total // self.num_shards)
                 self.first = self.shard_id * share % total
             self.count = min(share, num_samples or share)
 
-    def _compression(self, file: RangeFile) -> str | None:
+    def _compression(self, file: RangeFile) -> Unpacker | None:
         start = file.read(0, min(file.size, _SNIFFED_BYTES)) if file.size else b""
         file.close()
-        return None if self._starts_plainly(start) else compression_of(start)
+        return None if self._starts_plainly(start) else unpacker_for(start, or_zlib=True)
 
     def _index(self, which: int) -> Indices:
         kind = self.kind.lower() + self._index_version
@@ -180,7 +181,7 @@ class RecordFiles(FileReader):
         return permute(order, len(order), epoch.key(self.salt, "files")) if self.shuffle_files else order
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if not self.indexed and not self._checked and stands_in_for(self, "_decode_together", "parse"):
+        if not self.indexed and not checked_spec(self) and stands_in_for(self, "_decode_together", "parse"):
             records: Any = tickets.columns["record"]
             if all(0 <= found.length <= self.max_record_bytes for _, _, found in records):
                 columns = job.try_fast_path(
@@ -241,11 +242,8 @@ class RecordFiles(FileReader):
         records = ((which, number, found) for which in order for number, found in enumerate(self._streamed(which)))
         return itertools.islice(records, first, None if self.count is None else first + self.count)
 
-    def detach(self, record: Any) -> Any:
-        return record
-
-    def _step_record_bytes(self, record: tuple[int, int, Found]) -> int:
-        return record[2].length
+    def detach(self, record: tuple[int, int, Found]) -> tuple[Any, int]:
+        return record, record[2].length
 
     def parse(self, record: tuple[int, int, Found]) -> Sample:
         which, number, found = record

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.chunk import Chunk, Sample
-from ..engine.job import Job
-from ..engine.seeding import OwnGlobals
+from ..engine import Chunk, Job, OwnGlobals, Sample, Traits
 from ..errors import require
 from ..file_reader import FileReader
 from ..host.imports import optional
@@ -21,7 +19,7 @@ class TorchDataset(FileReader):
     `np.random` and torch's CPU generator are seeded for each sample, and with a constant while the dataset is made.
     """
 
-    _step_path_options = ("options",)
+    traits = Traits(users_code=True, chance="globals", paths=("options",))
 
     def __init__(
         self,
@@ -64,12 +62,9 @@ def _torch() -> Any:
 
 
 def _as_numpy(value: Any, torch: Any) -> Any:
-    """A copy, because a dataset may return views of what it stores, or fill one buffer again and again."""
     if isinstance(value, torch.Tensor):
         tensor = value.float() if value.dtype == torch.bfloat16 else value  # NumPy has no bfloat16.
-        return tensor.numpy(force=True).copy()[()]
-    if isinstance(value, np.ndarray):
-        return value.copy()
+        return tensor.numpy(force=True)[()]
     if isinstance(value, Mapping):
         return {name: _as_numpy(item, torch) for name, item in value.items()}
     if isinstance(value, (list, tuple)):

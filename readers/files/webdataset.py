@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..engine.chunk import Sample
+from ..engine import Sample, Traits
 from ..errors import ConfigError, DataError, require, warn_once
 from ..storage.locations import Paths, expand, is_url
 from ..storage.scanning import BAD_HEADER, DAMAGE, REMARK, Cursor, Found
@@ -37,7 +37,7 @@ class WebDataset(RecordFiles):
 
     kind = "tar"
     # States from before there was `read_metadata` count the metadata, and must load with it.
-    neutral_options = (*RecordFiles.neutral_options, "read_metadata")
+    traits = Traits(unsaved=(*RecordFiles.traits.unsaved, "read_metadata"))
 
     def __init__(
         self,

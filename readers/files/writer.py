@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..engine.chunk import Array, Sample
-from ..engine.spec import Field, Spec, conform, parse_spec
+from ..engine import Array, Field, Sample, Spec
+from ..engine.spec import conform, parse_spec
 from ..errors import DataError, ReaderError, require
 from ..storage.locations import PathName, is_url, shown
 
@@ -42,7 +42,7 @@ def writer_spec(schema: Mapping[str, Any]) -> Spec:
             else field
             for name, field in schema.items()
         }
-    )
+    )[0]
 
 
 class Writer:

@@ -36,8 +36,3 @@ def lightning_fit_loop(caller: FrameType) -> Any:
         if not module.startswith(_LIGHTNING) or name not in ("combined_loader", "fetchers", "training_epoch_loop"):
             break
     return None
-
-
-def is_resuming(loop: Any) -> bool:
-    """Whether Lightning has loaded a checkpoint, and has not made a step since."""
-    return all(getattr(part, "is_resuming", part.restarting) for part in (loop, loop.epoch_loop))

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
+from .. import rules
 from ..base import ReaderBase
-from ..decorators import Batch, Cache, Zip
-from ..file_reader import FileReader
+from ..engine import walk
 from ..host.cores import fair_share_of_cores
 from ..transforms.image import DecodeImage
-from ..workers import Multiprocess
 from .recording import Cost
 
 #: A consumer that waits less than this share of its time has little to gain.
@@ -25,7 +24,7 @@ def verdict(chain: ReaderBase, costs: Mapping[ReaderBase, Cost], seconds: float,
             f"The bottleneck is the consumer: it waited for data only {waited / seconds:.1%} of the time, "
             "so a faster reader would not help."
         )
-    workers = sum(step.num_workers for step in chain.walk() if isinstance(step, Multiprocess))
+    workers = sum(getattr(step, "num_workers", 0) for step in walk(chain) if step.traits.reads_ahead)
     in_caller = {step: cost.in_caller for step, cost in costs.items()}
     in_a_worker = {step: cost.in_workers / max(workers, 1) for step, cost in costs.items()}
     slower = max(in_caller, in_a_worker, key=lambda side: sum(side.values()))
@@ -54,15 +53,15 @@ def _ideas(chain: ReaderBase, step: ReaderBase, workers: int, in_workers: bool) 
         ideas.append(f"raise num_workers, since {cores} cores are there")
     if isinstance(step, DecodeImage) and step.min_size is None:
         ideas.append("set its min_size, if the images are shrunk later")
-    cacheable = not any(isinstance(s, Zip) or s.random or s.batched or not s.deferred for s in step.walk())
-    if cacheable and not any(isinstance(other, Cache) for other in chain.walk()):
+    certain = all(earlier.traits.chance == "none" for earlier in walk(step))
+    if certain and not rules.why_not_cacheable(step) and not any(other.traits.stores for other in walk(chain)):
         ideas.append("put a cache step after it")
     return ideas or ["make that step cheaper", "use more machines, with backend: ray"]
 
 
 def _into_workers(step: ReaderBase) -> str:
-    if isinstance(step, FileReader) and not step.indexed:
+    if not step.upstream and not step.indexed:
         return "give it an index (uncompressed files, or __len__ and read), or move work from records to parse"
-    if isinstance(step, Batch):
+    if step.traits.rows == "batches":
         return "drop no samples before it (on_error: replace), so that workers build whole batches"
     return "put it before multiprocess"

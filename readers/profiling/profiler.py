@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
+from ..engine import by_uid
 from ..errors import require
 from ..holder import ReaderHolder
 from .bottleneck import verdict
@@ -42,7 +43,7 @@ class Profiler:
     def summary(self) -> dict[str, Any]:
         """All results, as a dict that JSON can hold. Times are in seconds."""
         recording, chain = self._recording, self._holder.reader
-        steps = chain.by_uid()
+        steps = by_uid(chain)
         # The time of a step that works ahead is waiting for the others.
         costs = {
             s: recording.costs[uid] for uid, s in steps.items() if uid in recording.costs.keys() - recording.queues
@@ -109,7 +110,7 @@ class Profiler:
     def write_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the latest events in Chrome's trace format, which Perfetto opens."""
         recording, caller = self._recording, os.getpid()
-        names = {uid: step.step_name for uid, step in self._holder.reader.by_uid().items()}
+        names = {uid: step.step_name for uid, step in by_uid(self._holder.reader).items()}
 
         def moment(time: float) -> float:
             return round((time - recording.began) * 1e6, 3)

@@ -7,8 +7,8 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from ..decorators.collate import batch_length
-from ..engine.chunk import Sample
-from ..engine.run import Observer, Runnable
+from ..engine import Sample, Step
+from ..engine.run import Observer
 from ..engine.tally import Report, Span
 
 #: Totals cover the whole recording; of single events only the latest are kept.
@@ -66,8 +66,8 @@ class Recording(Observer):
             cost.in_workers += seconds
         return cost
 
-    def queued(self, step: Runnable, ready: int, capacity: int) -> None:
-        self.queues[step._step_uid].append((time.perf_counter(), ready, capacity))
+    def queued(self, step: Step, ready: int, capacity: int) -> None:
+        self.queues[step.facts.uid].append((time.perf_counter(), ready, capacity))
 
     def waited(self, start: float, end: float, batch: Sample) -> None:
         size = batch_length(batch) if self._batched else 1

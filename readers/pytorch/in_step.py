@@ -9,16 +9,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from ..decorators.shard import splitting_steps
-from ..decorators.shuffle import Shuffle
-from ..engine.randomness import Epoch
+from ..engine import Epoch, shares_of
 from ..errors import DataError, require
 from ..holder import ReaderHolder
 from ..host.ranks import group_ranks
+from ..rules import FIX_THE_STEPS, seed_decides_shares
 
 T = TypeVar("T")
-
-_FIX_THE_COUNT = "Use on_error: replace, or fix the number of steps: `repeat` before `batch`, and `take` after it."
 
 
 class _Start(NamedTuple):
@@ -57,7 +54,7 @@ def checked_across_ranks(
         yield from batches
         return
     first = list(itertools.islice(batches, 1))
-    shards = tuple((step.shard_id, step.num_shards) for step in splitting_steps(reader.reader))
+    shards = tuple(shares_of(reader.reader))
     if (length := reader.reader.row_count(Epoch(reader.seed))) is not None:
         length = int(min(length, limit))
     starts = from_all_ranks(_Start(reader.seed, length, shards, _digest(first[0]) if first else None))
@@ -71,7 +68,7 @@ def checked_across_ranks(
             len(set(lengths)) == 1,
             f"The ranks have unequal numbers of batches, from {min(filter(None, lengths), default=0)} to "
             f"{max(filter(None, lengths), default=0)}, so training would hang. Give `shard` the remainder pad or drop, "
-            "or fix the number of steps: `repeat` before `batch`, and `take` after it.",
+            f"or {FIX_THE_STEPS}",
         )
     yield from batches
 
@@ -83,7 +80,7 @@ def _digest(batch: Any) -> bytes | None:
 
 
 def _require_shared_out(reader: ReaderHolder, starts: list[_Start], replicas: int) -> None:
-    steps, own = splitting_steps(reader.reader), starts[0]
+    shares, own = shares_of(reader.reader), starts[0]
     if replicas < len(starts):
         require(
             len({start.shards for start in starts}) <= replicas,
@@ -95,15 +92,14 @@ def _require_shared_out(reader: ReaderHolder, starts: list[_Start], replicas: in
     alike = own.first_batch and all(
         (start.shards, start.first_batch) == (own.shards, own.first_batch) for start in starts
     )
-    meant = steps and math.prod(step.num_shards for step in steps) == 1
+    meant = shares and math.prod(count for _, count in shares) == 1
     require(
         meant or not alike,
         f"All {len(starts)} ranks would train on the same batches. Add a `shard` step without shard_id after "
         "`shuffle`. If equal batches are meant, add `shard: {num_shards: 1}`.",
     )
-    shuffled = any(isinstance(source, Shuffle) for step in steps if step.num_shards > 1 for source in step.walk())
     require(
-        not shuffled or len({start.seed for start in starts}) == 1,
+        not seed_decides_shares(reader.reader) or len({start.seed for start in starts}) == 1,
         "The ranks shuffle with different seeds before `shard`, so some samples would come twice and others never. "
         "Give all ranks the same seed: their random draws differ anyway.",
     )
@@ -118,7 +114,7 @@ def _ending_together(batches: Iterator[Any]) -> Iterator[Any]:
         if any(ended):
             raise DataError(
                 f"Rank {ended.index(True)} has run out of batches while rank {ended.index(False)} has more, so "
-                f"training would hang. {_FIX_THE_COUNT}",
+                f"training would hang. Use on_error: replace, or {FIX_THE_STEPS}",
                 "unequal ranks",
             )
         yield batch

@@ -91,16 +91,10 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
 
     @property
     def sampler(self) -> Any:
-        """Only for Lightning, which announces each epoch to a loader's sampler. A program may set one of its own."""
-        if "sampler" in vars(self):
-            return vars(self)["sampler"]
+        """Only for Lightning, which announces each epoch to a loader's sampler."""
         if not isinstance(self._loop, LightningLoop):
             raise AttributeError("A TorchLoader has no sampler: each pass is the next epoch.")
         return self._loop
-
-    @sampler.setter
-    def sampler(self, sampler: Any) -> None:
-        self.__dict__.update(sampler=sampler)
 
     def _deliver(self, batches: Iterator[Any], this_pass: object) -> Iterator[Any]:
         ahead: deque[_Staged] = deque()

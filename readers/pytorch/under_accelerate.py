@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from .. import state as states
-from ..decorators.shard import splitting_steps
+from ..engine import shares_of
 from ..errors import StateError, require, warn_once
 from ..holder import ReaderHolder
 from ..host.callers import frames_from
@@ -46,7 +46,7 @@ class PreparedLoop(Loop):
         """Called on every rank, although only rank 0 may go on to read."""
         ranks = self._ranks
         require(
-            ranks == 1 or not any(step.num_shards % ranks == 0 for step in splitting_steps(reader.reader)),
+            ranks == 1 or not any(count % ranks == 0 for _, count in shares_of(reader.reader)),
             f"Accelerate shares out the rows of a prepared DataLoader between the {ranks} ranks, and the reader is "
             f"sharded as well, so most samples would never be read. {self._remedy}",
         )

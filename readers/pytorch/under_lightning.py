@@ -11,7 +11,6 @@ from typing import Any
 from .. import state as states
 from ..errors import StateError
 from ..holder import ReaderHolder
-from ..host.callers import is_resuming
 from .in_step import checked_across_ranks, with_all_ranks, world_size
 from .loops import Loop
 
@@ -117,6 +116,11 @@ class LightningLoop(Loop):
             return state
         state = states.after_epoch(state) if self._last_batch_is_done() else state
         return state if self._alone else with_all_ranks(state)
+
+
+def is_resuming(loop: Any) -> bool:
+    """Whether Lightning has loaded a checkpoint, and has not made a step since."""
+    return all(getattr(part, "is_resuming", part.restarting) for part in (loop, loop.epoch_loop))
 
 
 def _no_place(reason: str) -> StateError:

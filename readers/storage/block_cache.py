@@ -8,13 +8,13 @@ import contextlib
 import os
 import shutil
 
-from ..errors import log, require
+from ..errors import require, warn_once
+from .cache_folder import cache_folder, written_whole
 
 _LIMIT_VARIABLE = "FEEDLINE_REMOTE_CACHE_MB"
 _DEFAULT_MB = 10240
 #: A folder's file `tally` grows by one byte for each page that is stored in the folder.
 _PAGE = 4096
-_warned: set[str] = set()
 
 
 class BlockCache:
@@ -25,7 +25,7 @@ class BlockCache:
         require(megabytes.isdecimal(), f"{_LIMIT_VARIABLE} must be a whole number of 0 or more, not {megabytes!r}.")
         self.limit = int(megabytes) << 20
         # Text, since `Path` would add a tenth to the cost of fetching a small file.
-        self.root = f"{os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/feedline/remote-v1"
+        self.root = f"{cache_folder()}/remote-v1"
 
     def _generations(self) -> list[int]:
         """The folders' numbers, the newest first."""
@@ -54,25 +54,16 @@ class BlockCache:
         if not self.limit:
             return
         try:
-            folder = self._room_for(len(block))
-            partial = f"{folder}/{name}.{os.urandom(8).hex()}"
-            try:
+            with written_whole(f"{self._room_for(len(block))}/{name}") as partial:
                 _append(partial, block)
-                os.replace(partial, f"{folder}/{name}")
-            except OSError:
-                os.unlink(partial)
-                raise
         except FileNotFoundError:
             pass  # The folder was evicted meanwhile.
         except OSError as error:
-            if self.root not in _warned:
-                _warned.add(self.root)
-                log.warning(
-                    "Remote files cannot be cached in %s (%s), so they are fetched anew each time. "
-                    "Set XDG_CACHE_HOME to a writable folder with room.",
-                    self.root,
-                    error.strerror,
-                )
+            warn_once(
+                self.root,
+                f"Remote files cannot be cached in {self.root} ({error.strerror}), so they are fetched anew each time. "
+                "Set XDG_CACHE_HOME to a writable folder with room.",
+            )
 
     def _room_for(self, size: int) -> str:
         """Count a block before it is written, so that a killed writer cannot leave bytes uncounted."""

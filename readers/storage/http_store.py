@@ -44,17 +44,7 @@ class HttpStore(Store):
         if "timeout" not in self.system.client_kwargs:
             limits = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=_SILENCE_SECONDS)
             options.setdefault("timeout", limits)
-        url, session = self._as_written(), await self.system.set_session()
-        try:
-            response = await session.request(method, url, **options)
-            if response.ok or not _UNQUOTED.search(response.url.raw_path_qs):
-                return response
-            response.release()
-        except aiohttp.ClientResponseError as error:
-            if not _UNQUOTED.search(error.request_info.url.raw_path_qs):
-                raise
-        # A redirect held a raw space, say. This time aiohttp quotes it.
-        return await (await self._requoting_session()).request(method, url, **options)
+        return await (await self.system.set_session()).request(method, self._as_written(), **options)
 
     @contextlib.contextmanager
     def _response(self, method: str, headers: dict[str, str]) -> Iterator[Any]:
@@ -69,10 +59,6 @@ class HttpStore(Store):
         finally:
             if response.connection is not None:  # A complete answer has given it back.
                 self.system.loop.call_soon_threadsafe(response.release)
-
-    async def _requoting_session(self) -> Any:
-        settings = {**self.system.client_kwargs, "requote_redirect_url": True}
-        return await type(self.system)(**{**self.system.storage_options, "client_kwargs": settings}).set_session()
 
     def _as_written(self) -> Any:
         """A signature covers a URL's very characters, so only what cannot be sent as it is gets quoted."""

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from ..engine.chunk import Array
+from ..engine import Array
 from ..engine.failures import is_transient
 from ..errors import ConfigError, DataError
 from .locations import open_binary, shown

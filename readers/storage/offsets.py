@@ -8,15 +8,15 @@ import contextlib
 import hashlib
 import itertools
 import os
-import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from ..engine.randomness import Indices
+from ..engine import Indices
 from ..errors import warn_once
+from .cache_folder import cache_folder, written_whole
 
 _MAGIC = b"feedline offsets 1\n"
 _TABLE_START = len(_MAGIC) + hashlib.sha256().digest_size
@@ -36,8 +36,7 @@ class Versioned(Protocol):
 def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], Iterable[Iterable[int]]]) -> Indices:
     """A table with a row of `width` numbers for each record. `scan` runs only if the file is new or has changed."""
     place = hashlib.sha256(os.fsencode(file.path if file.remote else os.path.realpath(file.path))).hexdigest()[:32]
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    entry = Path(home, "feedline", "offsets", f"{place}.{kind}")
+    entry = Path(cache_folder(), "offsets", f"{place}.{kind}")
     with contextlib.suppress(OSError):
         stored = entry.read_bytes()
         table = stored[_TABLE_START:]
@@ -46,18 +45,16 @@ def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], It
                 os.utime(entry)  # `feedline cache` shows it as the last use.
             return np.frombuffer(table, "<i8").reshape(-1, width)
     rows: Indices = np.fromiter(itertools.chain.from_iterable(scan()), "<i8").reshape(-1, width)
-    table, partial = rows.tobytes(), entry.with_suffix(f".{uuid.uuid4().hex}")
+    table = rows.tobytes()
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(_head(file, table) + table)
-        os.replace(partial, entry)
+        with written_whole(str(entry)) as partial:
+            Path(partial).write_bytes(_head(file, table) + table)
     except OSError as error:
         warn_once(
             ("offsets", entry.parent),
             f"The index of {file.name} cannot be kept ({error}). Point XDG_CACHE_HOME at a writable folder.",
         )
-        with contextlib.suppress(OSError):
-            partial.unlink()
     return rows
 
 

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
-from ..engine.randomness import Indices
+from ..engine import Indices
 from ..errors import require
 from ..host.system import open_descriptor, read_at
 from ..kernels.files import slices

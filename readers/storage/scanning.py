@@ -1,14 +1,10 @@
 """Walking once through a file of records, which may be compressed or damaged."""
 
-import bz2
-import gzip
-import io
-import lzma
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from .compression import Unpacker, is_damage
 from .ranges import RangeFile
 
 #: In place of a record's length: why it cannot be read. Cached indexes hold these numbers.
@@ -55,11 +51,10 @@ class Cursor:
         data, self._ahead = self._ahead[:count], self._ahead[count:]
         try:
             data += self.file.read(count - len(data))
-        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-            # bz2 reports bad data as a bare OSError. Any other OSError is the storage's.
-            if isinstance(error, OSError) and (error.errno or type(error) not in (OSError, gzip.BadGzipFile)):
-                raise
-            raise (error if self.size is not None else BadCompression()) from None
+        except Exception as error:
+            if self.size is None and is_damage(error):
+                raise BadCompression from None
+            raise
         self.offset += len(data)
         return data
 
@@ -88,52 +83,13 @@ class Cursor:
         return b"".join(blocks)
 
 
-def compression_of(start: bytes) -> str | None:
-    """What a file's first bytes suggest."""
-    for kind, magic in (("gzip", b"\x1f\x8b\x08"), ("bzip2", b"BZh"), ("xz", b"\xfd7zXZ\0")):
-        if start.startswith(magic):
-            return kind
-    try:
-        inflater = zlib.decompressobj()
-        return "zlib" if inflater.decompress(start, 1) or inflater.eof else None
-    except zlib.error:
-        return None
-
-
 @contextmanager
 def cursor_at_start(
-    file: RangeFile, compression: str | None, keep: int, longest: int | None = None
+    file: RangeFile, unpack: Unpacker | None, keep: int, longest: int | None = None
 ) -> Iterator[Cursor]:
     with file.open() as raw:
-        if compression is None:
+        if unpack is None:
             yield Cursor(raw, file.size, keep)
         else:
-            openers: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open, "zlib": _open_zlib}
-            with openers[compression](raw) as inflated:
+            with unpack(raw) as inflated:
                 yield Cursor(inflated, None, keep, longest)
-
-
-def _open_zlib(file: Any) -> Any:
-    return io.BufferedReader(_Zlib(file))
-
-
-class _Zlib(io.RawIOBase):
-    def __init__(self, file: Any) -> None:
-        self.file, self.inflater = file, zlib.decompressobj()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while True:
-            ended = self.inflater.eof
-            packed = (self.inflater.unused_data if ended else self.inflater.unconsumed_tail) or self.file.read(1 << 15)
-            if ended:
-                if not packed:
-                    return 0
-                self.inflater = zlib.decompressobj()
-            if data := self.inflater.decompress(packed, len(buffer)):
-                buffer[: len(data)] = data
-                return len(data)
-            if not packed and not self.inflater.eof:
-                raise EOFError

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import ConfigError, ReaderError, require
+from ..errors import ConfigError, Outage, ReaderError, require
 from ..host.imports import MissingLibraryError, optional
 from .store import Store
 from .urls import shown
@@ -26,11 +26,6 @@ _REQUESTS_VARIABLE, _DEFAULT_REQUESTS = "FEEDLINE_REMOTE_REQUESTS", 32
 #: A URL's protocol and host, and whether it has a query. fsspec picks the file system by no more than that.
 _SERVER = re.compile(r"([^/]*//[^/?]*)[^?]*(\??)")
 _this_thread = threading.local()
-
-
-class Outage(ConnectionError):
-    #: The seconds that the server asked to be left alone for.
-    pause = 0.0
 
 
 def most_requests() -> int:

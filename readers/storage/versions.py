@@ -10,16 +10,17 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ..errors import Outage
 from .block_cache import BlockCache
 from .store import Status
-from .stores import Outage, explained, store_of
+from .stores import explained, store_of
 
 T = TypeVar("T")
 
 _BLOCK = 256 << 10
 LONGEST_REQUEST = 32 * _BLOCK
 _DIGEST, _LATEST_HEAD = 40, 60
-_RETRY_DELAYS = (0.1, 0.3, 1.0, 3.0)
+_RETRY_DELAYS = (0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 #: A server that asks for a longer pause, in seconds, counts as down.
 _LONGEST_PAUSE = 120
 #: For the versions of files that have none. Building a reader forgets them, and so what was cached under them.

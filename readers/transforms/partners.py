@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from .. import rules
 from ..base import ReaderBase
-from ..engine.chunk import Chunk, Sample
-from ..engine.job import Job, note
-from ..engine.randomness import derive, scramble, uniforms
+from ..engine import Chunk, Job, Sample, derive, note, require_fields, scramble, uniforms
+from ..engine.chain import draw_salt
 from ..engine.tally import Report
 from ..errors import require, require_count
-from ..transform import Transform
+from ..transform import Transform, apply_to_rows
 
 _TRIES = 10
 
@@ -24,7 +23,7 @@ class PartnerTransform(Transform):
     that `prob` picks get partners, so no others are loaded.
     """
 
-    def use_partners(self, count: int, prob: float, bypass: int) -> None:
+    def use_partners(self, count: int, prob: float = 1.0, bypass: int = 0) -> None:
         require_count("The number of partners", count, 0)
         require_count("bypass", bypass, 0)
         require(0 <= prob <= 1, f"prob must be from 0 to 1, not {prob}.")
@@ -34,9 +33,11 @@ class PartnerTransform(Transform):
             "before batch.",
         )
         self.count, self.prob = count, prob
+        self.set_traits(reads="other_samples" if count else "sample")
         self._partner_source: ReaderBase = self.source
         while bypass:
             require(len(self._partner_source.upstream) == 1, "bypass is more than the steps before this one.")
+            rules.require_partners_of_one_part(self._partner_source)
             bypass -= isinstance(self._partner_source, Transform)
             [self._partner_source] = self._partner_source.upstream
 
@@ -47,17 +48,12 @@ class PartnerTransform(Transform):
         chunk = job.load(self.source, tickets)
         if not len(chunk):
             return chunk
-        self._check_needs(chunk.columns)
-        partners = self._partners(chunk, job)
-
-        def combine(row: int, **rng: Any) -> Sample | None:
-            return self._checked(self.apply(chunk.sample(row), partners[row], **rng))
-
-        kept, samples = job.each_seeded(self, chunk, combine, self.takes_rng)
-        return kept.with_samples([sample for sample in samples if sample is not None])
+        require_fields(self.traits.needs, chunk.columns, self.step_name)
+        return apply_to_rows(self, chunk, job, self._partners(chunk, job))
 
     def _partners(self, chunk: Chunk, job: Job) -> list[Sequence[Sample]]:
-        picked = np.flatnonzero(uniforms(chunk.keys, self.salt, 1)[:, 0] < self.prob)
+        salt = draw_salt(self, job.epoch)
+        picked = np.flatnonzero(uniforms(chunk.keys, salt, 1)[:, 0] < self.prob)
         # Place n is that of a row's partner: n // count is the row.
         places = (picked[:, None] * self.count + np.arange(self.count)).ravel()
         found: dict[int, Sample] = {}
@@ -66,7 +62,7 @@ class PartnerTransform(Transform):
             if not len(places):
                 break
             rows, numbers = np.divmod(places, self.count)
-            keys = scramble(chunk.keys[rows] + numbers.astype(np.uint64), derive(self.salt, attempt))
+            keys = scramble(chunk.keys[rows] + numbers.astype(np.uint64), derive(salt, attempt))
             indices = (keys % np.uint64(self._partner_source.ticket_count(epoch))).astype(np.int64)
             # A partner is counted, as bad or otherwise, when its own turn comes.
             inner = replace(job.with_own_failures().at(epoch), report=Report())

@@ -1,22 +1,11 @@
 """What `Multiprocess` needs of the workers, be they local processes or a cluster's."""
 
-import io
-import os
-import pickle
-import pkgutil
-import random
-import threading
 import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-import numpy as np
-
-from ..engine.job import Outcome, Task
+from ..engine import Outcome, Step, Task
 from ..errors import WorkerError, log
-
-_RLOCK = type(threading.RLock())
-_FILES = (io.FileIO, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
 
 
 class UnsendableError(WorkerError):
@@ -38,6 +27,10 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+def preferred_worker(reader: Step, task: Task) -> int | None:
+    return int(task.tickets.indices[0]) % reader.traits.lanes if reader.traits.lanes else None
+
+
 def wait_until(
     done: Callable[[], bool],
     listen: Callable[[], None],
@@ -56,51 +49,3 @@ def wait_until(
         listen()
         # A long gap means that the whole job was suspended, which is no stall.
         waited, last = waited + min(time.monotonic() - last, 1.0), time.monotonic()
-
-
-def reduce_for_workers(value: Any) -> Any:
-    """A `reducer_override` for what dill would send wrongly."""
-    if type(value) is _RLOCK:  # dill's copy is held for ever.
-        return threading.RLock, ()
-    if isinstance(value, _FILES) and getattr(value, "name", None) not in ("<stdout>", "<stderr>"):
-        return _reopening(value)
-    # After `from random import choice`, a copy of the generator would miss each sample's seed.
-    if value is random._inst:  # type: ignore[attr-defined]
-        return pkgutil.resolve_name, ("random:_inst",)
-    if value is np.random.mtrand._rand:
-        return pkgutil.resolve_name, ("numpy.random.mtrand:_rand",)
-    return NotImplemented
-
-
-def _reopening(file: Any) -> Any:
-    """dill opens a file anew in its old mode, even a closed one, which empties a file that was written."""
-    name, mode = getattr(file, "name", None), getattr(file, "mode", None)
-    if file.closed or mode not in ("r", "rb", "a", "ab") or not isinstance(name, (str, os.PathLike)):
-        raise TypeError(f"it uses the open file {name!r}")
-    try:
-        position = file.tell()
-    except OSError:  # A pipe, or a text that a loop has begun.
-        raise TypeError(f"it uses the open file {name!r}") from None
-    return _reopened, (name, mode, getattr(file, "encoding", None), position)
-
-
-def _reopened(name: str, mode: str, encoding: str | None, position: int) -> Any:
-    file = open(name, mode, encoding=encoding)  # noqa: SIM115
-    file.seek(position)
-    return file
-
-
-def dump_chain(chain: Any, **options: Any) -> bytes:
-    """Pickle a chain for workers that are not forked. dill also carries lambdas, closures and a script's own code."""
-    import dill
-
-    pickler = dill.Pickler(file := io.BytesIO(), recurse=True, **options)
-    pickler.reducer_override = reduce_for_workers
-    try:
-        pickler.dump(chain)
-        return file.getvalue()
-    except (TypeError, AttributeError, pickle.PicklingError) as error:
-        raise WorkerError(
-            f"The reader cannot be sent to the workers ({error}). Open files and connections when they are first "
-            "read and not in __init__. Local workers can do without sending, with start_method: fork."
-        ) from error

@@ -1,27 +1,23 @@
 """What runs in a worker process."""
 
 import contextlib
-import ctypes
-import gc
 import mmap
-import sys
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from ..base import ReaderBase
+from ..engine import Outcome, Task, TaskRunner, by_uid
 from ..engine.failures import Failure, is_out_of_memory
-from ..engine.job import Outcome, Task, TaskRunner
+from ..engine.looking import set_workers
 from ..engine.progress import Progress
 from ..errors import WorkerError
 from ..host.imports import load_plugin_sources
-from ..host.opencv import switch_off_threads
 from ..host.system import Link, SharedMemory
+from ..host.tuning import flush_prints, tune_process
 from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, compact, mapped
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def serve(link: Link, inherited: ReaderBase | None) -> None:
@@ -37,14 +33,15 @@ def serve(link: Link, inherited: ReaderBase | None) -> None:
         if inherited is None:
             channel.send(None)
         tune_process()
-        runner = TaskRunner(reader.by_uid(), progress=Progress(mapped(progress)), in_worker=True)
+        set_workers(reader, "", always=True)
+        runner = TaskRunner(by_uid(reader), progress=Progress(mapped(progress)), in_worker=True)
         slots: defaultdict[int, Slot] = defaultdict(Slot)
         while True:
             (serial, slot_number, task), _ = channel.receive()
             runner.progress.begin(serial)
             packed = _perform(runner, task, slots[slot_number])
             unsent = slots[slot_number].take_unsent()
-            _flush_prints()
+            flush_prints()
             channel.send(packed, [] if unsent is None else [unsent])
             runner.progress.finish()
             if unsent is not None:
@@ -79,22 +76,3 @@ def _unpack_chain(packed_chain: tuple[dict[str, tuple[str, bytes]], Packed], mem
     load_plugin_sources(plugins)
     # Copy on write: large indexes stay shared between the workers, as they do after a fork.
     return packed.unpack(np.frombuffer(mapped(memory, mmap.ACCESS_COPY), np.uint8))
-
-
-def tune_process() -> None:
-    """Settings that suit a worker, and that would be rude to make in the caller."""
-    gc.freeze()  # Collecting would touch, and so copy, every inherited object.
-    switch_off_threads()
-    if "torch" in sys.modules:
-        sys.modules["torch"].set_num_threads(1)
-    # Where there is glibc, keep freed buffers: fresh ones cost a page fault per 4 KiB.
-    with contextlib.suppress(AttributeError, OSError, TypeError):
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
-
-
-def _flush_prints() -> None:
-    """Workers are stopped by a kill, which would lose what a user's function printed."""
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sys.stdout.flush()

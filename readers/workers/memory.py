@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.chunk import Array, Column, address, undivided
+from ..engine import Array, Column
+from ..engine.chunk import address, undivided
 from ..host.system import SharedMemory
 
 _ALIGNMENT = 64

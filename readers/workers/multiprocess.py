@@ -2,16 +2,15 @@
 
 import errno
 import os
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
 from ..base import Collector, ReaderBase
-from ..engine.chunk import Chunk
-from ..engine.job import Outcome
-from ..engine.run import Run, Runnable, in_this_process
+from ..engine import Chunk, Outcome, Run, Step, Traits, walk
+from ..engine.looking import USUAL_START, set_workers
+from ..engine.run import in_this_process
 from ..errors import log, require, require_choice, require_count
 from ..host.cores import fair_share_of_cores
 from ..host.system import CAN_FORK, can_start_workers
@@ -29,8 +28,7 @@ class Multiprocess(Collector):
     spawn elsewhere. With `backend: ray` the workers are actors, in the cluster at `address` or in a local one.
     """
 
-    neutral_options = ("*",)
-    _step_reads_ahead = True
+    traits = Traits(neutral=True, reads_ahead=True)
 
     def __init__(
         self,
@@ -47,7 +45,7 @@ class Multiprocess(Collector):
         require_count("num_workers", self.num_workers, 0)
         require_count("prefetch", prefetch)
         require(prefetch <= 64, f"prefetch counts tasks per worker, and can be 64 at most, not {prefetch}.")
-        self.start_method = start_method or ("fork" if sys.platform == "linux" else "spawn")
+        self.start_method = start_method or USUAL_START
         require_choice("start_method", self.start_method, ("fork", "forkserver", "spawn"))
         require_choice("backend", backend, ("local", "ray"))
         require(address is None or backend == "ray", "address names a Ray cluster. Set backend: ray as well.")
@@ -61,12 +59,11 @@ class Multiprocess(Collector):
         self.prefetch, self.warn_after, self.timeout = prefetch, warn_after, timeout
         self.backend, self.address = backend, address
         self._running: RunningWorkers | None = None
+        if self.num_workers:
+            set_workers(source, "spawn" if backend == "ray" else self.start_method)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_running": None}
-
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.num_workers and not run.probing:
@@ -85,7 +82,7 @@ class Multiprocess(Collector):
             pool.require_chain()
         return pool
 
-    def _execute(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
+    def _execute(self, run: Run, reader: Step, start: int, rows: int) -> Iterator[Outcome]:
         try:
             yield from (self._outcomes if self.num_workers else in_this_process)(run, reader, start, rows)
         except UnsendableError as error:
@@ -103,7 +100,7 @@ class Multiprocess(Collector):
                 error.strerror = f"{error.strerror}. Use a smaller batch, or lower num_workers or prefetch."
             raise
 
-    def _outcomes(self, run: Run, reader: Runnable, start: int, rows: int) -> Iterator[Outcome]:
+    def _outcomes(self, run: Run, reader: Step, start: int, rows: int) -> Iterator[Outcome]:
         if self._running is None or self._running.owner != os.getpid():
             began = time.perf_counter()
             self._running = RunningWorkers(self._start())
@@ -139,4 +136,6 @@ class Multiprocess(Collector):
         running, self._running = self._running, None
         if running is not None:
             running.backend.close()
+        for step in walk(self):
+            step.facts.known.pop("length", None)
         super().close()

@@ -6,14 +6,14 @@ import weakref
 from typing import Any
 
 from ..base import ReaderBase
-from ..engine.chunk import Array
-from ..engine.job import Outcome, Task
+from ..engine import Array, Outcome, Task, by_uid
 from ..engine.origins import NO_ORIGIN, describe_origin
 from ..engine.progress import NO_STEP
+from ..engine.sending import dump_chain
 from ..errors import WorkerError, log
 from ..host.imports import plugin_sources
 from ..host.system import CAN_FORK, SharedMemory, Watch
-from .backend import UnsendableError, dump_chain, wait_until
+from .backend import UnsendableError, preferred_worker, wait_until
 from .memory import Slot
 from .process import PendingTask, WorkerProcess
 
@@ -32,7 +32,7 @@ class Pool:
         self, reader: ReaderBase, num_workers: int, start_method: str, warn_after: float | None, timeout: float | None
     ) -> None:
         self._start_method = start_method
-        self._reader, self._readers = reader, reader.by_uid()
+        self._reader, self._readers = reader, by_uid(reader)
         self._warn_after, self._timeout = warn_after, timeout
         self._serials = itertools.count(1)
         self._lent: list[weakref.ref[Array]] = []
@@ -87,7 +87,7 @@ class Pool:
     def submit(self, task: Task) -> PendingTask:
         self._require_open()
         pending = PendingTask(next(self._serials), task)
-        preferred = self._readers[task.uid].preferred_worker(task.tickets)
+        preferred = preferred_worker(self._readers[task.uid], task)
         if preferred is None:
             min(self._workers, key=lambda worker: len(worker.pending_tasks)).give(pending)
         else:

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Array
-from ..engine.failures import Failure
-from ..engine.job import Task
+from ..engine import Array, Failure, Task
 from ..engine.progress import Progress
 from ..host.system import Child, SharedMemory
 from .channel import Channel

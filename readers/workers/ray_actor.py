@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine.chunk import Array
-from ..engine.failures import Failure
+from ..engine import Array, Failure
+from ..engine.sending import dump_chain
 from ..errors import ReaderError, WorkerError
 from ..host.imports import load_plugin_sources, plugin_sources
-from .backend import dump_chain
 from .pool import Pool
 
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..base import ReaderBase
-from ..engine.failures import Failure
-from ..engine.job import Outcome, Task
+from ..engine import Failure, Outcome, Task, by_uid
 from ..errors import WorkerError, log
-from .backend import wait_until
+from .backend import preferred_worker, wait_until
 from .ray_actor import Actor, PackedChain, PackedOutcome
 from .ray_cluster import connect
 
@@ -49,7 +48,7 @@ class RayPool:
         packed_chain = PackedChain(reader)
         self._ray, own = connect(address)
         self._packed_chain = self._ray.put(packed_chain)
-        self._readers, self._warn_after, self._timeout = reader.by_uid(), warn_after, timeout
+        self._readers, self._warn_after, self._timeout = by_uid(reader), warn_after, timeout
         # A local Ray rations nothing, so that a training reader cannot keep an evaluation reader from starting.
         self._actor_class = self._ray.remote(num_cpus=0 if own else 1, scheduling_strategy="SPREAD")(Actor)
         self._waiting: list[_PendingTask] = []
@@ -66,7 +65,7 @@ class RayPool:
 
     def submit(self, task: Task) -> _PendingTask:
         # Pickled here, since Ray would make the arrays in a stream's records read-only.
-        pending = _PendingTask(pickle.dumps(task, protocol=5), self._readers[task.uid].preferred_worker(task.tickets))
+        pending = _PendingTask(pickle.dumps(task, protocol=5), preferred_worker(self._readers[task.uid], task))
         self._waiting.append(pending)
         self._hand_out()
         return pending

@@ -10,7 +10,7 @@ from typing import Any
 
 import dill
 
-from .backend import reduce_for_workers
+from ..engine.sending import reduce_for_workers
 
 
 def dumps(chain: Any, protocol: int, buffer_callback: Any) -> bytes:

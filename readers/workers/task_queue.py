@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.chunk import Chunk
-from ..engine.job import Outcome
-from ..engine.run import Run, Runnable
+from ..engine import Chunk, Outcome, Run, Step
 from .backend import Backend
 
 #: Cheap batches are handed out several at a time, up to about this much work, to spare the parent.
@@ -21,9 +19,7 @@ _LARGEST_GROUP_BYTES = 48 << 20
 class TaskQueue:
     """The tasks for one reader's tickets, in order."""
 
-    def __init__(
-        self, backend: Backend, groups: dict[int, int], run: Run, reader: Runnable, start: int, rows: int
-    ) -> None:
+    def __init__(self, backend: Backend, groups: dict[int, int], run: Run, reader: Step, start: int, rows: int) -> None:
         self.backend, self.groups, self.reader, self.rows = backend, groups, reader, rows
         self.identity = (run.epoch, start, rows)
         self.handles: deque[Any] = deque()
@@ -41,7 +37,7 @@ class TaskQueue:
             return next(self._stream, None)
         first = self._next
         self._next = min(
-            first + self.rows * self.groups.get(self.reader._step_uid, 1), self.reader.ticket_count(self._run.epoch)
+            first + self.rows * self.groups.get(self.reader.facts.uid, 1), self.reader.ticket_count(self._run.epoch)
         )
         return Chunk.tickets(np.arange(first, self._next)) if first < self._next else None
 
@@ -63,8 +59,8 @@ class TaskQueue:
         if self._stream is None and len(outcome.chunk):
             weight = sum(getattr(column[0], "nbytes", 0) for column in outcome.chunk.columns.values()) * self.rows
             fitting = min(_TASK_SECONDS * units / (outcome.seconds + 1e-6), _LARGEST_GROUP_BYTES / (weight + 1))
-            grown = 2 * self.groups.get(self.reader._step_uid, 1)
-            self.groups[self.reader._step_uid] = max(1, min(int(fitting), grown, _LARGEST_GROUP))
+            grown = 2 * self.groups.get(self.reader.facts.uid, 1)
+            self.groups[self.reader.facts.uid] = max(1, min(int(fitting), grown, _LARGEST_GROUP))
         return outcome
 
     def abandon(self) -> None:
@@ -80,17 +76,17 @@ class RunningWorkers:
         self._groups: dict[int, int] = {}
         self._ahead: dict[int, TaskQueue] = {}
 
-    def queue(self, run: Run, reader: Runnable, start: int, rows: int) -> TaskQueue:
+    def queue(self, run: Run, reader: Step, start: int, rows: int) -> TaskQueue:
         queue = TaskQueue(self.backend, self._groups, run, reader, start, rows)
-        begun = self._ahead.pop(reader._step_uid, None)
+        begun = self._ahead.pop(reader.facts.uid, None)
         if begun is not None and begun.identity == queue.identity:
             return begun
         if begun is not None:
             begun.abandon()
         return queue
 
-    def work_ahead(self, run: Run, reader: Runnable, rows: int, tasks: int) -> None:
-        if reader._step_uid not in self._ahead:
+    def work_ahead(self, run: Run, reader: Step, rows: int, tasks: int) -> None:
+        if reader.facts.uid not in self._ahead:
             following = replace(run, epoch=run.epoch.following())
-            self._ahead[reader._step_uid] = TaskQueue(self.backend, self._groups, following, reader, 0, rows)
-        self._ahead[reader._step_uid].fill(tasks)
+            self._ahead[reader.facts.uid] = TaskQueue(self.backend, self._groups, following, reader, 0, rows)
+        self._ahead[reader.facts.uid].fill(tasks)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...readers import TextCodec
-from ...readers.engine.chunk import Array
+from ...readers.engine import Array
 from ...readers.errors import require, require_choice
 from ...readers.transforms.text.codec import ALPHABETS, read_dictionary
 

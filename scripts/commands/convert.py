@@ -9,19 +9,15 @@ import numpy as np
 from ...readers import (
     Cifar10ToMR,
     Cifar100ToMR,
-    EncodeClass,
     Field,
-    ImageFolder,
     LMDBWriter,
-    Map,
     MindRecordWriter,
     ReaderBase,
     ReaderHolder,
-    Rename,
     TFRecordWriter,
 )
-from ...readers.engine.chunk import Sample
-from ...readers.engine.spec import Spec, infer_spec
+from ...readers.engine import Sample, Spec, roles_of, walk
+from ...readers.engine.spec import infer_spec
 from ...readers.errors import require, require_choice
 from ...readers.files.arrow import ParquetWriter
 from ...readers.files.writer import Writer
@@ -96,18 +92,16 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
 
 def _class_names(reader: ReaderBase) -> dict[str, list[str]]:
     """The names of class numbers, unless several sources or a user's step could make them wrong."""
-    steps = list(reader.walk())
-    if any(isinstance(s, Map) or len(s.upstream) > 1 or not type(s).__module__.startswith("feedline.") for s in steps):
+    if any(
+        len(step.upstream) > 1 or (step.upstream and step.traits.users_code and step.traits.rows != "drops")
+        for step in walk(reader)
+    ):
         return {}
-    names = dict(getattr(steps[0], "class_names", {}))
-    if isinstance(steps[0], ImageFolder):
-        names["label"] = steps[0].classes
-    for step in steps:
-        if isinstance(step, EncodeClass):
-            names[step.field] = list(step.numbers)
-        elif isinstance(step, Rename):
-            names = {step.columns.get(field, field): classes for field, classes in names.items()}
-    return names
+    return {
+        name: list(role.classes)
+        for name, role in roles_of(reader).items()
+        if role.kind == "class" and not role.per_object
+    }
 
 
 def _widened(spec: Spec) -> Spec:

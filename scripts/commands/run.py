@@ -5,6 +5,7 @@ import itertools
 import time
 from typing import Any
 
+from ...readers.engine import walk
 from ...readers.kernels import path_in_use
 from ...registry import reader_main
 from ..common import add_config_arguments, config_from, samples_in, with_progress
@@ -21,7 +22,7 @@ def run(options: argparse.Namespace) -> None:
 
 def read_epoch(config: dict[str, Any], mode: str, most_batches: int | None = None) -> None:
     with reader_main(config, mode) as reader:
-        print(f"{mode}: {' > '.join(step.step_name for step in reader.reader.walk())}")
+        print(f"{mode}: {' > '.join(step.step_name for step in walk(reader.reader))}")
         for name, field in reader.spec.items():
             print(f"  {name}: {field}")
         start = time.perf_counter()

@@ -24,13 +24,11 @@ def rows(count):
     return config_of("memory", {"batch": 2}, data=data, num_workers=1)
 
 
-def test_a_program_may_give_a_loader_a_sampler_or_group_a_readers_rows():
+def test_a_program_may_group_a_readers_rows():
     from torch.utils.data import BatchSampler
 
     loader = loader_of(numbers(5))
     assert not hasattr(loader, "sampler")
-    loader.sampler = None
-    assert loader.sampler is None
     groups = BatchSampler(loader.reader, 2, drop_last=False)
     assert (len(groups), list(map(values, groups))) == (3, [[0, 1], [2, 3], [4]])
 

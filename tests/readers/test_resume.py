@@ -78,7 +78,7 @@ def test_a_state_from_another_reader_is_refused(other, difference):
         reader_main(other, "train").load_state_dict(state)
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"cursor": -1}, {"epoch": "1"}, {"chain": None}])
+@pytest.mark.parametrize("change", [{"version": 3}, {"scheme": 3}, {"cursor": -1}, {"epoch": "1"}, {"chain": None}])
 def test_a_damaged_or_newer_state_is_refused(change):
     reader = reader_main(numbers(3), "train")
     with pytest.raises(StateError, match=r"damaged|Upgrade"):

@@ -8,7 +8,7 @@ from feedline import readers as r
 from feedline.readers.adapters.state_files import StepSizes, read_state, write_state
 from feedline.registry import reader_main
 from records import write_tar
-from support import ROOT, numbers, streamed_numbers, values
+from support import ROOT, config_of, numbers, streamed_numbers, values
 
 STORED = ROOT / "tests/fixtures/states"
 BATCH = {"batch": 2}
@@ -30,6 +30,11 @@ def rest(config, state):
     with reader_main(config, "train") as reader:
         reader.load_state_dict(state)
         return values(reader)
+
+
+def test_version_2():
+    config = config_of("memory", "shuffle", {"batch": 2}, data={"x": list(range(8))})
+    assert rest(config, stored("version_2")) == [[5, 4], [7, 1], [3, 6]]
 
 
 def test_further_shards():
@@ -66,7 +71,7 @@ def test_reads_ahead():
 
 @pytest.mark.parametrize(("rank", "batches"), [(0, [[8, 11], [7, 3]]), (1, [[14, 4], [1, 6]])])
 def test_ranks(rank, batches, monkeypatch):
-    monkeypatch.setattr("feedline.readers.state.group_ranks", lambda: (rank, 2))
+    monkeypatch.setattr("feedline.readers.state.format.group_ranks", lambda: (rank, 2))
     assert rest(numbers(16, "shuffle", shard(rank), {"filter": not_fifth}, BATCH), stored("ranks")) == batches
 
 

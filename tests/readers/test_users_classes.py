@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from feedline.readers import ConfigError, FileReader, Memory, StreamDecorator, Transform
+from feedline.readers import ConfigError, FileReader, Memory, ReaderHolder, StreamDecorator, Transform
 from feedline.registry import reader_main
 from support import config_of
 
@@ -42,7 +42,10 @@ def read_and_resume(attribute, value):
     return [(sample["x"], sample["own"]) for sample in second]
 
 
-@pytest.mark.parametrize(("attribute", "value"), [("uid", "user-17"), ("arguments", ["--fast"])])
+@pytest.mark.parametrize(
+    ("attribute", "value"),
+    [("uid", "user-17"), ("arguments", ["--fast"]), ("walk", 3), ("records", [1]), ("random", 7)],
+)
 def test_the_bookkeeping_leaves_ordinary_names_to_the_user(attribute, value):
     assert read_and_resume(attribute, value) == [(1, True), (2, True), (3, True)]
 
@@ -51,29 +54,15 @@ def test_an_attribute_called_named_is_the_users():
     assert read_and_resume("named", True) == [(1, True), (2, True), (3, True)]
 
 
-@pytest.mark.parametrize(("attribute", "value"), [("fingerprint", "v2"), ("walk", 3), ("reinit", False)])
+@pytest.mark.parametrize(
+    ("attribute", "value"), [("fingerprint", "v2"), ("close", 3), ("reinit", False), ("facts", 1), ("traits", 1)]
+)
 def test_an_attribute_that_hides_a_needed_method_is_named(attribute, value):
-    with pytest.raises(ConfigError, match=f"Mine's attribute '{attribute}' hides the method"):
+    with pytest.raises(ConfigError, match=f"Mine's attribute '{attribute}' hides a member"):
         read_and_resume(attribute, value)
 
 
-def test_a_hidden_method_is_no_error_until_it_is_needed():
-    class Prices(FileReader):
-        close = np.arange(3)
-
-        def __len__(self):
-            return 3
-
-        def read(self, index):
-            return {"x": self.close[index]}
-
-    reader = opened(Prices)
-    assert len(list(reader)) == 3
-    with pytest.raises(ConfigError, match="'close' hides"):
-        reader.close()
-
-
-# Two random steps that draw the same numbers. Saved states rely on the draws, so a warning is the mend.
+# Two random steps never draw the same numbers.
 
 
 def noise_class():
@@ -90,14 +79,21 @@ def noise_class():
 
 
 @pytest.mark.parametrize("cause", ["two classes of one name", "an attribute called salt"])
-def test_two_steps_do_not_draw_alike_in_silence(cause, caplog):
+def test_two_steps_draw_apart_but_for_an_old_state(cause):
     noise = noise_class()
     if cause == "two classes of one name":
         chain = noise_class()(noise(pictures(), "a"), "b")
     else:
         chain = noise(noise(pictures(), "a", salt=0.02), "b", salt=0.05)
-    assert all(sample["a"] == sample["b"] for sample in [*chain, *chain])
-    assert caplog.text.count("Noise draws the same random numbers") == 1
+    reader = ReaderHolder(chain)
+    old = {key: value for key, value in reader.state_dict().items() if key != "scheme"} | {"version": 1}
+    assert all(sample["a"] != sample["b"] for sample in reader)
+    reader.load_state_dict(old)
+    assert all(sample["a"] == sample["b"] for sample in [*reader, *reader])
+    reader.epoch = 7
+    later = ReaderHolder(chain)
+    later.load_state_dict(reader.state_dict())
+    assert later.state_dict()["scheme"] == 1 and all(sample["a"] == sample["b"] for sample in later)
 
 
 def test_two_steps_of_one_class_draw_apart(caplog):

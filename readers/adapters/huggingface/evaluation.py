@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...decorators.shard import splitting_steps
+from ...engine import walk
 from ...host.imports import optional
 from ...pytorch import TorchLoader
 from ...pytorch.in_step import from_all_ranks, world_size
@@ -46,7 +46,7 @@ class EvalBatches(accelerate.data_loader.DataLoaderStateMixin):  # type: ignore[
 
     def _steps(self) -> Iterator[tuple[Any, Counted]]:
         batches, latest = iter(self.loader), None
-        shards = splitting_steps(self.loader.reader.reader)
+        shards = [step for step in walk(self.loader.reader.reader) if step.traits.share]
         masks = [step.mask for step in shards if getattr(step, "mask", None)]
         # Without `shard`, every rank evaluates everything, and there is nothing to gather.
         self._sharded = world_size() > 1 and any(step.num_shards > 1 for step in shards)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...base import ReaderBase
+from ...engine import walk
 from ...errors import require, warn_once
 from ...holder import ReaderHolder
 from ...host.imports import optional
@@ -77,7 +78,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
 
     def _batch_size(self, loader: TorchLoader) -> int:
         """Only for the figures that the Trainer logs."""
-        sizes = [size for step in loader.reader.reader.walk() if (size := getattr(step, "batch_size", None))]
+        sizes = [size for step in walk(loader.reader.reader) if (size := getattr(step, "batch_size", None))]
         return int(sizes[-1] if sizes else self.args.per_device_train_batch_size)
 
     # Checkpoints

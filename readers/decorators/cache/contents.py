@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from ...base import ReaderBase
+
 _DEEPEST = 100
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _SCALARS = (bool, int, float, complex, range, slice, type(None), type(...))
@@ -102,8 +104,8 @@ def _members(value: Any) -> list[Any]:
         return []
     if isinstance(value, io.IOBase) and hasattr(value, "name"):
         return [value.name] if value.closed or value.readable() else []
-    if hasattr(type(value), "_step_passes"):  # A reader: its attributes hold numbers of this process.
-        return [type(value), value._step_arguments]
+    if isinstance(value, ReaderBase):  # Its attributes hold numbers of this process.
+        return [type(value), value.facts.arguments]
     if hasattr(type(value), "__dlpack__") and hasattr(value, "detach"):  # A tensor's pickle holds its address.
         return [str(value.dtype), list(value.shape), str(value.tolist()).encode()]
     return _as_pickle_sees_it(value)

@@ -13,7 +13,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from ...engine.chunk import Array, Sample
+from ...engine import Array, Sample
 from ...errors import ConfigError
 
 ALIGNMENT = 64

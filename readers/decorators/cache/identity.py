@@ -5,28 +5,28 @@ When in doubt it changes too often: that costs an epoch, where a stale cache wou
 
 import glob
 import hashlib
-import inspect
 import os
+from dataclasses import replace
 from typing import Any
 
 from ...base import ReaderBase
-from ...engine.randomness import Epoch
+from ...engine import Epoch, is_built_in, walk
+from ...engine.chain import given_options
 from ...file_reader import FileReader
 from ...host.imports import installed_version
 from ...storage.locations import is_url
 from ...transform import Transform
-from ..read_file import ReadFile
 from .contents import Contents, Unidentifiable
 
 #: What feedline itself keeps on a user's step.
-_MACHINERY = {"source", "spec", "salt", "piece_rows", "takes_rng", "_takes_rng", "_probed_spec", "_config_label"}
+_MACHINERY = {"source", "spec", "salt", "traits", "facts"}
 
 
 def identity(reader: ReaderBase, check_data: bool) -> str:
     """Steps that only order samples are left out, so that all ranks and seeds share one cache."""
     digest = hashlib.sha256(installed_version().encode())
-    for step in reader.walk():
-        described: Any = len(step.upstream) > 1 and [sum(map(_makes_values, s.walk())) for s in step.upstream]
+    for step in walk(reader):
+        described: Any = len(step.upstream) > 1 and [sum(map(_makes_values, walk(s))) for s in step.upstream]
         if _makes_values(step):
             # A file reader whose every sample is compared may have moved. Else only its place tells it from a copy.
             described = _described(step, wholly=not (check_data and isinstance(step, FileReader)))
@@ -42,19 +42,16 @@ def _makes_values(step: ReaderBase) -> bool:
 
 
 def _described(step: ReaderBase, wholly: bool) -> list[Any]:
-    args, kwargs = step._step_arguments
-    given = inspect.signature(type(step).__init__).bind_partial(step, *args, **kwargs)
-    left_out = ("source",) if wholly else ("source", *step.neutral_options)
-    options = {name: value for name, value in list(given.arguments.items())[1:] if name not in left_out}
-    described = [type(step), options, step.fingerprint()]
-    if wholly and not type(step).__module__.startswith("feedline."):  # It may have loaded more than its options say.
+    options = {name: value for name, value in given_options(step).items() if wholly or name not in step.traits.unsaved}
+    roles = {name: replace(role, stated_sizes=()) for name, role in step.traits.roles.items()}
+    described = [type(step), options, step.fingerprint(), roles]
+    if wholly and not is_built_in(type(step)):  # It may have loaded more than its options say.
         own = vars(step).items()
-        described.append({n: value for n, value in own if n not in _MACHINERY and not n.startswith("_step_")})
+        described.append({n: value for n, value in own if n not in _MACHINERY})
     if isinstance(step, FileReader):
-        described += [step.indexed and step.ticket_count(Epoch()), step.field_names, str(step._declared)]
-    if wholly and isinstance(step, (FileReader, ReadFile)):
-        given.apply_defaults()
-        described += [_places(given.arguments.get(name)) for name in ("path", "root")]
+        described += [step.indexed and step.ticket_count(Epoch()), step.field_names, str(step.traits.declared)]
+    if wholly and (not step.upstream or step.traits.opens_files):
+        described += [_places(given_options(step, defaults=True).get(name)) for name in ("path", "root")]
     return described
 
 

@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ...storage.cache_folder import cache_folder
+
 _SAMPLES = re.compile(r"(\w+)\.v(\d+)\.cache")
 _OFFSETS = re.compile(r"[0-9a-f]{32}\..+")
 #: A block, a block that was being written, and a folder's count.
-_REMOTE = re.compile(r"[0-9a-f]{32,}\S*|tmp\w{8}|tally")
+_REMOTE = re.compile(r"[0-9a-f]{32,}\S*|tally")
 
 
 class Found(NamedTuple):
@@ -23,13 +25,9 @@ class Found(NamedTuple):
     last_use: float
 
 
-def home() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "feedline")
-
-
 def remember(folder: str) -> None:
     """Note a folder of `cache` steps, so that it is found without being named. Without the note, it still works."""
-    note = home() / "folders" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+    note = Path(cache_folder(), "folders") / hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
     with contextlib.suppress(OSError):
         note.parent.mkdir(parents=True, exist_ok=True)
         note.write_bytes(os.fsencode(folder))
@@ -44,9 +42,10 @@ def in_folders(folders: Iterable[Path]) -> Iterator[Found]:
 
 
 def everywhere() -> Iterator[Found]:
-    notes = _files(home() / "folders", re.compile("[0-9a-f]{32}"))
+    home = Path(cache_folder())
+    notes = _files(home / "folders", re.compile("[0-9a-f]{32}"))
     yield from in_folders(Path(os.fsdecode(named)) for note in notes if (named := note.read_bytes()))
-    offsets, remote = home() / "offsets", home() / "remote-v1"
+    offsets, remote = home / "offsets", home / "remote-v1"
     yield from _found("offsets", offsets, [f for f in _files(offsets, _OFFSETS) if _begins(f, b"feedline offsets ")])
     generations = [folder for folder in remote.glob("*") if folder.name.isdecimal() and not folder.is_symlink()]
     yield from _found("remote", remote, [file for folder in generations for file in _files(folder, _REMOTE)])

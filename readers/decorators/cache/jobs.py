@@ -5,15 +5,12 @@ import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...engine.chunk import Chunk
-from ...engine.job import Job, Loadable
-from ...engine.randomness import Epoch
+from ... import rules
+from ...engine import Chunk, Epoch, Job, Step
 from ...engine.seeding import global_state
 from ...errors import ConfigError
 from ...file_reader import FileReader
 from ...transform import Transform
-from ..on_error import OnError
-from ..read_file import ReadFile
 
 T = TypeVar("T")
 
@@ -35,19 +32,19 @@ class _Variant(Job):
 class _Unread(_Variant):
     """A file reader settles which samples its tickets mean, as `shuffle_files` does, but reads none of them."""
 
-    def try_fast_path(self, step: Loadable, work: Callable[[], T | None]) -> Any:
+    def try_fast_path(self, step: Step, work: Callable[[], T | None]) -> Any:
         return {}
 
-    def each_seeded(self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> Any:
+    def each_seeded(self, step: Step, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> Any:
         return chunk, [{}] * len(chunk)
 
 
 class Locating(_Variant):
     """Follows tickets to their file reader and reads nothing. Rows have their keys, their origin and a `check`."""
 
-    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
-        while isinstance(reader, (Transform, OnError)):
-            reader = reader.source
+    def load(self, reader: Step, tickets: Chunk) -> Chunk:
+        while isinstance(reader, Transform) or reader.traits.guards:
+            [reader] = reader.upstream
         if not len(tickets):
             return tickets.with_columns({})
         return self.checked(reader, tickets) if isinstance(reader, FileReader) else reader.load_rows(tickets, self)
@@ -62,10 +59,10 @@ class Locating(_Variant):
 class Comparing(Locating):
     """Also reads the raw samples, for their checksums, with the files that `read_file` adds to them."""
 
-    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
-        while isinstance(reader, (Transform, OnError)) and not isinstance(reader, ReadFile):
-            reader = reader.source
-        if not isinstance(reader, ReadFile):
+    def load(self, reader: Step, tickets: Chunk) -> Chunk:
+        while (isinstance(reader, Transform) or reader.traits.guards) and not reader.traits.opens_files:
+            [reader] = reader.upstream
+        if not reader.traits.opens_files:
             return super().load(reader, tickets)
         return _with_checksums(Job(**vars(self)).load(reader, tickets))
 
@@ -93,27 +90,18 @@ def _checksum(value: Any) -> int:
 class Watching(_Variant):
     """Refuses users' code that draws random numbers. That it may do so says nothing: that is the default."""
 
-    def each_seeded(
-        self, step: Loadable, chunk: Chunk, work: Callable[..., T], takes_rng: bool
-    ) -> tuple[Chunk, list[T]]:
+    def each_seeded(self, step: Step, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> tuple[Chunk, list[T]]:
         def watched(row: int, **rng: Any) -> T:
             before = _generator_states(rng)
             result = work(row, **rng)
             if _generator_states(rng)[: len(before)] != before:  # The work may have imported torch.
-                raise frozen_chance(step)
+                raise ConfigError(rules.frozen_chance(step))
             return result
 
-        return super().each_seeded(step, chunk, watched if step.random or takes_rng else work, takes_rng)
+        return super().each_seeded(step, chunk, work if step.traits.chance == "none" else watched, takes_rng)
 
 
 def _generator_states(rng: dict[str, Any]) -> list[Any]:
     python, numpy, torch = global_state()
     states = [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
     return states if torch is None else [*states, bytes(torch.numpy())]
-
-
-def frozen_chance(step: Loadable) -> ConfigError:
-    return ConfigError(
-        f"cache cannot keep what {step.step_name} makes: that step draws random numbers, and every epoch would get "
-        "the first one's draws again. Put cache before it."
-    )

@@ -8,32 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...base import DecoratedReader, ReaderBase, Reorder
-from ...engine.chunk import Chunk
-from ...engine.job import Job, note
-from ...engine.randomness import Epoch, Indices
+from ... import rules
+from ...base import DecoratedReader, ReaderBase
+from ...engine import Chunk, Epoch, Indices, Job, Traits, note, walk
+from ...engine.origins import origin_codes
 from ...engine.tally import Report
-from ...errors import log, require
-from ...file_reader import FileReader
-from ...files.record_files import RecordFiles
-from ...transform import Transform
+from ...errors import ConfigError, log, require
 from ..branches import merged
-from ..combine import Concat
-from ..mix import Mix
-from ..on_error import OnError
-from ..repeat import Repeat
-from ..shard import Shard
-from ..take import Skip, Take
 from .contents import Unidentifiable
 from .identity import identity
 from .inventory import remember
-from .jobs import Comparing, Locating, Watching, frozen_chance
+from .jobs import Comparing, Locating, Watching
 
 if TYPE_CHECKING:
     from .store import Store
 
-#: The steps whose every row is made from one source sample, which the ticket names.
-_TRACEABLE = (FileReader, Transform, Reorder, Repeat, Take, Skip, Concat, Mix, OnError)
 #: A stream's length is unknown. Slots that stay unused take no room.
 _STREAM_SLOTS = 1 << 24
 
@@ -46,8 +35,7 @@ class Cache(DecoratedReader):
     unless `check_data` is false. `feedline cache` lists and removes these files.
     """
 
-    neutral_options = ("*",)
-    _step_keeps_rows = True
+    traits = Traits(neutral=True, stores=True)
 
     def __init__(
         self,
@@ -58,19 +46,8 @@ class Cache(DecoratedReader):
     ) -> None:
         require(0 < max_gb < math.inf, f"max_gb must be a number above 0, not {max_gb!r}.")
         require(path is None or "://" not in os.fspath(path), "cache's path must be a local folder, not a URL.")
-        for step in source.walk():
-            require(
-                isinstance(step, _TRACEABLE) and step.deferred and not (isinstance(step, Shard) and step.mask),
-                f"cache keeps one result for each source sample, so it cannot come after {step.step_name}. "
-                "Put it before that step, or in each of its readers.",
-            )
-            if isinstance(step, Transform) and step.random and step.draws:
-                raise frozen_chance(step)
-            require(
-                not (isinstance(step, RecordFiles) and step.shuffle_files and not step.indexed),
-                "cache knows a stream's records by their places, which shuffle_files changes in each epoch. "
-                "Unpack the files, or use the shuffle step instead.",
-            )
+        if reason := rules.why_not_cacheable(source):
+            raise ConfigError(reason)
         self.folder = None if path is None else os.path.abspath(os.path.expanduser(path))
         self.limit = int(max_gb * 1e9)
         self._finder = Comparing if self.folder and check_data else Locating
@@ -85,16 +62,17 @@ class Cache(DecoratedReader):
                 self.folder,
                 error,
             )
-        self._guards = [step for step in source.walk() if isinstance(step, OnError)]
+        self._guards = [step for step in walk(source) if step.traits.guards]
         self._store: Store | None = None
         # Each file reader has a range of slots, found by the origin code of its first sample.
-        files = [step for step in source.walk() if isinstance(step, FileReader)]
+        files = [step for step in walk(source) if not step.upstream]
         require(
-            len({step._step_uid for step in files}) == len(files),
+            len({step.facts.uid for step in files}) == len(files),
             "cache cannot tell two uses of one file reader apart. Put a cache in each of the readers.",
         )
-        sizes = list(map(_slot_count, files))
-        codes = [int(step.origin_codes(np.zeros(1, np.int64))[0]) for step in files]
+        # An epoch of record files may be a part of them, and another part each time.
+        sizes = [f.facts.known.get("records") or f.ticket_count(Epoch()) if f.indexed else _STREAM_SLOTS for f in files]
+        codes = [int(origin_codes(step.facts.uid, np.zeros(1, np.int64))[0]) for step in files]
         self._ranges = np.array(sorted(zip(codes, itertools.accumulate([0, *sizes]), sizes, strict=False))).T
 
     @property
@@ -115,9 +93,6 @@ class Cache(DecoratedReader):
     def close(self) -> None:
         self._store = None
         super().close()
-
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
 
     def _slots(self, origins: Indices) -> Indices:
         """-1 for a record that lies too far into its stream."""
@@ -146,10 +121,3 @@ class Cache(DecoratedReader):
         place = places.get(int(made.origins[row]))  # None for a sample that was drawn to replace a bad one.
         if place is not None and (place[0] < 0 or not self.store.put(*place, made.sample(row))):
             note("sample not cached, for lack of room (see max_gb)")
-
-
-def _slot_count(reader: FileReader) -> int:
-    if not reader.indexed:
-        return _STREAM_SLOTS
-    # An epoch of record files may be a part of them, and another part each time.
-    return len(reader.table) if isinstance(reader, RecordFiles) else reader.ticket_count(Epoch())

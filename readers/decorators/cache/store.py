@@ -28,8 +28,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from ...engine.chunk import Array, Sample
-from ...engine.randomness import Indices
+from ...engine import Array, Indices, Sample
 from ...errors import ConfigError, DataError
 from ...host.system import locked, open_descriptor, read_at, scratch_file, write_at
 from .entry import Codec, padding

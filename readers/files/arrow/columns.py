@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ..tables.values import stacked_if_even
 from .library import pa
 from .schema import dtype_of, is_bytes, is_file, is_list, is_text

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from .columns import Getter, dense, getter
 from .library import pa
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Column
-from ...engine.randomness import Indices
+from ...engine import Array, Column, Indices
 from .decoded import Block, Layout, Part
 
 #: Gives memory for a column: (its number, shape, dtype).

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.spec import Field
+from ...engine import Field
 from ...errors import DataError
 from .library import pa
 

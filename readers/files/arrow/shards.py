@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.randomness import Indices
+from ...engine import Indices
 from ...errors import DataError, log
 from ...storage.ranges import RangeFile
 from ..tables.values import chosen_columns

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from ...errors import DataError, ReaderError
 from ...host.system import locked, open_descriptor
+from ...storage.cache_folder import written_whole
 
 T = TypeVar("T")
 
@@ -81,18 +82,12 @@ class BlockStore:
     ) -> tuple[T, bool] | None:
         """None: another process is at it, or the folder has vanished."""
         self._make_folder()
-        partial = os.path.join(self._folder, f"{block}.{secrets.token_hex(4)}.part")
         try:
             with _lock(os.path.join(self._folder, f"{block % _LOCKS}.lock"), wait) as held:
                 if not held or (found := self._existing(block, load)):
                     return found if held else None
-                try:
+                with written_whole(self._path(block)) as partial:
                     self._write(partial, decode(block))
-                    os.replace(partial, self._path(block))
-                except BaseException:
-                    with contextlib.suppress(OSError):
-                        os.unlink(partial)
-                    raise
         except OSError as error:
             if self._name not in str(error):  # It concerns the data.
                 raise

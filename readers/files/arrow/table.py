@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Chunk, Column, Sample
-from ...engine.job import Job
-from ...engine.randomness import Epoch, Indices
-from ...engine.spec import Field, Spec
+from ...engine import Array, Chunk, Column, Epoch, Field, Indices, Job, Role, Sample, Spec, Traits, detached
 from ...errors import DataError, require_count, warn_once
-from ...file_reader import FileReader, detached
+from ...file_reader import FileReader
 from ...storage.concurrency import together
 from ...storage.locations import Paths, is_url, read_bytes, shown
 from ...storage.ranges import sampled_digest
@@ -30,8 +27,7 @@ _WINDOW_BLOCKS, _WINDOW_ROWS, _WINDOW_BYTES, _FEWEST_BLOCKS, _MOST_BLOCKS = 16, 
 
 
 class BlockTable(FileReader):
-    random = False
-    neutral_options = ("path", "cache_mb")
+    traits = Traits(unsaved=("path", "cache_mb"))
     _shard_class: type[Shard]
 
     def __init__(
@@ -50,6 +46,7 @@ class BlockTable(FileReader):
         self._shards = Shards(together(lambda file: self._shard_class(file, constants[file]), files, files), columns)
         #: For each column of class numbers, their names.
         self.class_names = {name: names for name, names in self._shards.class_names.items() if name in self._types}
+        self.set_traits(roles={name: Role("class", classes=tuple(names)) for name, names in self.class_names.items()})
         require_columns("fill", fill or {}, self._shards.present, shown(files[0]))
         self._missing = {name: missing_value(name, field_of(kind), fill or {}) for name, kind in self._types.items()}
         self._holds_files = {name for name, kind in self._types.items() if _holds_files(kind)}
@@ -107,7 +104,7 @@ class BlockTable(FileReader):
         decoded = self._blocks.decoded
         if len(decoded) > 4 * _MOST_BLOCKS and len(decoded) > 4 * len(set(decoded)):
             warn_once(
-                ("jumps", self._step_uid),
+                ("jumps", self.facts.uid),
                 f"{self.step_name} decodes the same blocks again and again, because its rows are asked for in no "
                 "order. Put `shuffle` before other steps that reorder, or raise cache_mb to the data's decoded size.",
             )
@@ -119,7 +116,7 @@ class BlockTable(FileReader):
         return {name: column[0] for name, column in columns.items()}
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
-        return self._gather(indices, lambda at, shape, dtype: job.empty((self._step_uid, at), shape, dtype))
+        return self._gather(indices, lambda at, shape, dtype: job.empty((self.facts.uid, at), shape, dtype))
 
     def _gather(self, indices: Indices, allocate: Allocate) -> dict[str, Column]:
         order = np.argsort(indices)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Sample
+from ...engine import Sample
 from ...errors import DataError, require_count
 from ...storage.locations import PathName
 from ..writer import BUFFER_BYTES, Writer, folder_and_name

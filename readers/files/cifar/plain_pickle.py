@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...errors import DataError
 
 

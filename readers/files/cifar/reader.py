@@ -10,10 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...engine.chunk import Array, Column, Sample
-from ...engine.job import Job
-from ...engine.randomness import Indices
-from ...engine.spec import Field, Spec
+from ...engine import Array, Column, Field, Indices, Job, Sample, Spec, Traits
 from ...errors import ConfigError, DataError, require_choice
 from ...file_reader import FileReader
 from ...storage.locations import Paths, expand, open_binary, read_bytes, shown
@@ -27,8 +24,7 @@ _LARGEST_MEMBER = 1 << 30  # The largest real one has 155 MB.
 
 
 class _Cifar(FileReader):
-    random = False
-    neutral_options = ("path", "mode")
+    traits = Traits(unsaved=("path", "mode"))
     #: Each label's field and its key in the Python version, in the order of the binary version.
     label_keys: tuple[tuple[str, str], ...]
     #: The name of each split's files, where * is a number.

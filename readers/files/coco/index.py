@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...errors import DataError, log
 from .document import parse
 

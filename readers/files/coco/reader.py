@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Sample
-from ...engine.job import note
-from ...engine.marks import Mark
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Role, Sample, Spec, Traits, note
 from ...errors import DataError, log, require
 from ...file_reader import FileReader
 from ...storage.locations import PathName, expand, is_url, read_bytes, shown
@@ -33,8 +30,7 @@ class Coco(FileReader):
     another annotation file. `drop_empty` leaves out the images without a box.
     """
 
-    random = False
-    neutral_options = ("path", "root", "classes", "encoding")
+    traits = Traits(unsaved=("path", "root", "classes", "encoding"))
 
     def __init__(
         self,
@@ -73,16 +69,17 @@ class Coco(FileReader):
         orders = {shapes.mirror_order(names) for names in named} if keypoints and swap_sides else set()
         orders = {order + tuple(range(len(order), self.point_count)) for order in orders}
         require(len(orders) < 2, "The categories differ in which keypoints are left and right. Set swap_sides: false.")
-        self._step_marks = {
-            "boxes": Mark("boxes"),
-            "labels": Mark("value", per_object=True, names=tuple(self.classes)),
-            "crowd": Mark("value", per_object=True),
-            "image_id": Mark("id", stated_sizes=(index.stated_size,)),
+        roles = {
+            "boxes": Role("boxes"),
+            "labels": Role("class", per_object=True, classes=tuple(self.classes)),
+            "crowd": Role("value", per_object=True),
+            "image_id": Role("image_id", stated_sizes=(index.stated_size,)),
         }
         if masks:
-            self._step_marks["masks"] = Mark("instances", per_object=True)
+            roles["masks"] = Role("mask", per_object=True)
         if keypoints:
-            self._step_marks["keypoints"] = Mark("points", per_object=True, mirror=next(iter(orders), ()))
+            roles["keypoints"] = Role("points", per_object=True, mirror=next(iter(orders), ()))
+        self.set_traits(roles=roles)
 
     def _categories(self, classes: PathName | Sequence[int | str] | None, encoding: str) -> dict[Any, dict[str, Any]]:
         own = self.index.categories

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
-from ...engine.job import note
+from ...engine import Array, note
 from ...errors import DataError
 from ...host.imports import optional
 

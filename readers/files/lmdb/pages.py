@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...engine.randomness import Indices
+from ...engine import Indices
 from ...errors import DataError
 from ...storage.offsets import cached_offsets
 from ...storage.ranges import RangeFile

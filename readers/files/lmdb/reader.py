@@ -9,8 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from ...engine.chunk import Sample
-from ...engine.spec import Field, Spec
+from ...engine import Field, Sample, Spec, Traits
 from ...errors import ConfigError, DataError, log, require
 from ...file_reader import FileReader
 from ...host.imports import optional
@@ -32,8 +31,7 @@ class LMDB(FileReader):
     order, one after another. `interleave` takes one record from each unfinished database in turn.
     """
 
-    random = False
-    neutral_options = ("path",)
+    traits = Traits(unsaved=("path",))
 
     def __init__(self, path: Paths, interleave: bool = False) -> None:
         self.databases: list[_Database] = []

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from ...engine.spec import Field
+from ...engine import Field
 from ...errors import DataError
 from ...storage.ranges import RangeFile
 from .rows import TYPES, RowCodec, check_schema, is_blob

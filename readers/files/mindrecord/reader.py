@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Column, Sample
-from ...engine.job import Job
-from ...engine.randomness import Indices
-from ...engine.spec import Spec
+from ...engine import Column, Indices, Job, Sample, Spec, Traits
 from ...errors import ConfigError, DataError, require, require_choice
 from ...file_reader import FileReader
 from ...storage.concurrency import together
@@ -27,8 +24,7 @@ class MindRecord(FileReader):
     with their types and shapes; `columns` selects some.
     """
 
-    random = False
-    neutral_options = ("path",)
+    traits = Traits(unsaved=("path",))
 
     def __init__(self, path: Paths, columns: Sequence[str] | None = None) -> None:
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Column, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Column, Field, Sample, Spec
 from ...errors import DataError, require
 from ...host.imports import optional
 

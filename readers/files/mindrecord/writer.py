@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...engine.chunk import Sample
-from ...engine.spec import Field
+from ...engine import Field, Sample
 from ...errors import ConfigError, DataError, ReaderError, require, require_choice, require_count
 from ...host.imports import optional
 from ...storage.locations import PathName

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...engine.chunk import Sample
-from ...engine.spec import Field
+from ...engine import Field, Sample
 from ...errors import DataError, require, require_choice, require_count
 from ...storage.locations import Paths
 from . import csv_layout

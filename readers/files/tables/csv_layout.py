@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 
 from ...errors import DataError, log
 from ...storage.textfile import as_utf8, utf8_blocks
-from .csv_header import HeadRow, column_names, header_number, is_one_column, is_spaced, names_numbers
+from .csv_header import HeadRow, column_names, header_number, is_one_column, is_spaced
 from .text_file import MARK, TextFile
 
 DELIMITERS = ",;\t|"
 _HEAD_ROWS, _HEAD_BYTES, _SNIFFED_BYTES = 200, 1 << 20, 1 << 14
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t| ]*[\r\n]*', re.IGNORECASE)
-_TOTAL = re.compile(r'"?(grand )?(totals?|sum):?"?[,;\t|]', re.IGNORECASE)
 
 
 class Settings(NamedTuple):
@@ -79,22 +78,19 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
     blank, empty, repeats = f"{delimiter} \t\r\n\x1a", 0, 0
     again = (header.text.rstrip("\r\n"), MARK + header.text.rstrip("\r\n")) if headed else ()
     options, begin = dialect(delimiter, strip, settings.quoted), header.line - 1
-    doubts, last, joined = _doubts(below, options), (0, ""), 0
+    doubts, joined = [], 0
     for offset, line, row, cells in _rows(text, options, begin, len(names)):
         if not row.strip(blank) or (cells and len(names) > 1 and not any(cells)):
             empty += 1
         elif row.startswith(again) and row.rstrip("\r\n") in again and (len(names) > 1 or line == header.line):
             repeats += line != header.line
         else:
-            last = line, row
             if cells and not joined and _looks_like_rows(row, delimiter, len(names)):
                 joined = line
             yield offset, line
     if joined:
         doubts.append(f"{joined}: quotes join lines that each look like a row, and they are read as one sample. If "
                       "quotes are plain text in this file, set quoted: false.")  # fmt: skip
-    if _TOTAL.match(last[1]) and not all(parsed(iter([last[1]]), {**options, "strict": False})[: len(names)]):
-        doubts.append(f"{last[0]}: this looks like a row of totals, but is read as a sample. If it is none, delete it.")
     facts.update(empty=empty, repeats=repeats, doubts=doubts)
 
 
@@ -112,23 +108,6 @@ def _require_utf8(text: TextFile) -> None:
     with text.open() as file:
         padded: Any = SimpleNamespace(read=lambda size: file.read(size).replace(b"\0", b" "))
         deque(utf8_blocks(padded, text.name), 0)
-
-
-def _doubts(below: list[HeadRow], options: dict[str, Any]) -> list[str]:
-    """What the first rows hold that their writer may not have meant, each after its line."""
-    doubts = []
-    if names_numbers([row.cells for row in below]):
-        doubts.append(f"{below[0].line}: this looks like units or a second header, but is read as a sample. If it is "
-                      f"none, set `names` and skip_lines: {below[0].line}.")  # fmt: skip
-    rows = [parsed(iter([row.text]), {**options, "strict": False}) for row in below]
-    seen = {pair for cells in rows for pair in enumerate(cells)}
-    for row, cells in zip(below, rows, strict=True) if not options["skipinitialspace"] else ():
-        if any("" != cell.strip(" ") != cell and (at, cell.strip(" ")) in seen for at, cell in enumerate(cells)):
-            return [
-                *doubts,
-                f"{row.line}: a cell differs from others only by spaces around it. strip: true removes them.",
-            ]
-    return doubts
 
 
 def report(text: TextFile, facts: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.spec import Field
+from ...engine import Field
 from ...errors import DataError
 from .values import stacked_if_even
 

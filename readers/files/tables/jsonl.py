@@ -3,21 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Chunk, Sample
-from ...engine.randomness import Epoch, permute
-from ...engine.run import Run
-from ...engine.spec import Field, Spec
+from ...engine import Chunk, Epoch, Field, Run, Sample, Spec, detached, permute, probed_spec
+from ...engine.origins import origin_codes
 from ...errors import DataError, require
-from ...file_reader import detached
+from ...storage.compression import is_damage, until_damage
 from ...storage.locations import Paths
 from ...storage.textfile import as_utf8
-from .compression import DAMAGE
 from .json_types import FieldType, Kinds, add_kinds, settled
 from .text_file import MARK, TextFile
 from .text_table import TextTable
@@ -54,6 +50,7 @@ class JSONL(TextTable):
     ) -> None:
         super().__init__(path, (".jsonl", ".ndjson", ".jsonlines", ".json"), encoding, max_line_bytes)
         self.compressed, self.shuffle_files = any(text.unpack for text in self.texts), shuffle_files
+        self.set_traits(order="by_epoch" if shuffle_files else "kept")
         require(self.compressed or scan, "scan: false is for compressed files. Plain ones are scanned for their index.")
         require(self.compressed or not shuffle_files, "shuffle_files is for compressed files. Use the step `shuffle`.")
         dtypes, fill, where = parse_types(types), fill or {}, self.texts[0].name
@@ -93,7 +90,7 @@ class JSONL(TextTable):
         return not self.compressed
 
     def natural_spec(self) -> Spec:
-        return self._fields or self._probed_spec
+        return self._fields or probed_spec(self)
 
     def _sample(self, which: int, row: bytes, names: Sequence[str] | None = None) -> Sample:
         record = _record(row)
@@ -127,11 +124,13 @@ class JSONL(TextTable):
                     place += 1
                     if line.removeprefix(MARK).strip(_BLANK):
                         yield place, line.encode("latin-1")
-            except DAMAGE as error:
+            except Exception as error:
+                if not is_damage(error):
+                    raise
                 yield place + 1, f"the compressed data is damaged or cut short ({error}), so the rest is lost."
 
-    def detach(self, record: Any) -> Any:
-        return record
+    def detach(self, record: Any) -> tuple[Any, int]:
+        return record, 0
 
     def parse(self, record: tuple[int, bytes | str]) -> Sample:
         if isinstance(record[1], str):
@@ -141,7 +140,9 @@ class JSONL(TextTable):
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         for chunk in super().tickets(run, start, rows):
             if self.compressed:
-                chunk.origins = self.origin_codes(np.array([place for place, _ in chunk.columns["record"]], np.int64))
+                chunk.origins = origin_codes(
+                    self.facts.uid, np.array([place for place, _ in chunk.columns["record"]], np.int64)
+                )
             yield chunk
 
     def origin(self, index: int) -> str:
@@ -187,7 +188,7 @@ def _scan(text: TextFile, facts: dict[str, Any]) -> Iterator[tuple[int, int]]:
         numbers.clear()
 
     offset = taken = 0
-    with suppress(*DAMAGE):  # Reading reports it, at its place.
+    with until_damage():
         for number, line in enumerate(text.lines(), 1):
             if line[0] == "{" or line.removeprefix(MARK).strip(_BLANK):
                 if not text.unpack or not taken + len(records):  # A stream needs no offsets.
@@ -206,7 +207,7 @@ def _scan(text: TextFile, facts: dict[str, Any]) -> Iterator[tuple[int, int]]:
 
 def _put_on_single_lines(file: TextFile) -> None:
     """Rewrite one JSON array, or indented objects, in memory. Each record stays on the line where it starts."""
-    with suppress(*DAMAGE), file.open() as opened:
+    with until_damage(), file.open() as opened:
         start = opened.read(256)
         if not re.match(rb"(\xef\xbb\xbf)?\s*(\[\s*\{|\{[ \t]*[\r\n])", start):
             return

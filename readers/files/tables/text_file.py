@@ -13,12 +13,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ...engine.randomness import Indices
+from ...engine import Indices
 from ...errors import DataError
+from ...storage.compression import is_damage, unpacker_for
 from ...storage.offsets import cached_offsets
 from ...storage.ranges import RangeFile
 from ...storage.textfile import as_utf8, utf8_blocks
-from .compression import DAMAGE, unpacker_for
 
 #: UTF-8's mark, as `TextFile.lines` gives it.
 MARK = codecs.BOM_UTF8.decode("latin-1")
@@ -60,7 +60,9 @@ class TextFile:
     def damage_named(self) -> Iterator[None]:
         try:
             yield
-        except DAMAGE as error:
+        except Exception as error:
+            if not (self.unpack and is_damage(error)):
+                raise
             raise DataError(
                 f"{self.name}: the compressed data is damaged or cut short ({error}). Copy the file again.",
                 "damaged file",

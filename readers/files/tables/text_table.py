@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Column, Sample
-from ...engine.job import Job
-from ...engine.randomness import Indices
-from ...engine.spec import Spec
+from ...engine import Column, Indices, Job, Sample, Spec, Traits
 from ...errors import DataError, require_count
 from ...file_reader import FileReader
+from ...storage.compression import SUFFIXES
 from ...storage.concurrency import together
 from ...storage.locations import Paths
 from ...storage.ranges import sampled_digest
-from .compression import SUFFIXES
 from .paths import table_files
 from .text_file import TextFile
 
@@ -24,8 +21,7 @@ _ROWS_AT_ONCE = 4096
 class TextTable(FileReader):
     """Subclasses index each of `texts`, and then call `_number_rows`."""
 
-    random = False
-    neutral_options = ("path", "encoding", "max_line_bytes")
+    traits = Traits(unsaved=("path", "encoding", "max_line_bytes"))
     _fields: Spec
 
     def __init__(self, path: Paths, suffixes: Sequence[str], encoding: str, max_line_bytes: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.spec import Field
+from ...engine import Field
 from ...errors import ConfigError, require, suggest
 from ..writer import narrowed
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...errors import DataError
 from ...host.imports import optional
 

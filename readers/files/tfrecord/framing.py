@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.randomness import Indices
+from ...engine import Indices
 from ...errors import DataError
 from ...host.imports import optional
 from ...storage.scanning import BAD_HEADER, CUT, DAMAGE, Cursor, Found

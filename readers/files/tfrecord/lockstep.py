@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.chunk import Array
-from ...engine.randomness import Indices
+from ...engine import Array, Indices
 
 # Tags of the length-delimited fields 1, 2 and 3. In a Feature they stand for bytes, floats and integers.
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A

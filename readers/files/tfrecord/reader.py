@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from ... import kernels
-from ...engine.chunk import Column, Sample
-from ...engine.randomness import Indices
-from ...engine.spec import Field, Spec
+from ...engine import Column, Field, Indices, Sample, Spec, Traits, probed_spec
 from ...errors import DataError, require, require_choice, suggest
 from ...kernels.records import parse_records
 from ...storage.locations import PathName, Paths, expand
@@ -33,7 +31,7 @@ class TFRecord(RecordFiles):
     """
 
     kind = "TFRecord"
-    _step_path_options = ("schema",)
+    traits = Traits(paths=("schema",))
 
     def __init__(
         self,
@@ -60,11 +58,11 @@ class TFRecord(RecordFiles):
         for name in self.columns if self.schema else ():
             column = self.schema[name]
             if column.shape is None and column.rank == 0:  # Only the data tells a scalar from a list.
-                seen = self._probed_spec.get(name, Field(column.type))
+                seen = probed_spec(self).get(name, Field(column.type))
                 spec[name] = Field(seen.dtype, [None] * len(seen.shape))
             else:
                 spec[name] = Field(column.type, (None,) if column.shape is None else column.shape)
-        return spec or self._probed_spec
+        return spec or probed_spec(self)
 
     def _starts_plainly(self, start: bytes) -> bool:
         return framing.length_in(start[: framing.HEAD]) is not None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...storage.locations import PathName, is_url, read_small, shown
 from .example import Values

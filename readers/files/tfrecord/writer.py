@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...engine.chunk import Sample
-from ...engine.spec import describe
+from ...engine import Sample, describe
 from ...errors import DataError, require, require_choice
 from ...storage.locations import PathName
 from ..writer import Writer, folder_and_name, narrowed, writer_spec

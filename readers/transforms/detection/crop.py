@@ -6,27 +6,24 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec
 from ...errors import require, require_count
 from ...host.opencv import cv2
-from ..image.base import ImageTransform, height_and_width
+from ..image.base import height_and_width
+from ..image.following import MovingTransform
 from ..image.geometry import size_of
 from ..image.targets import move_targets, moved_spec
-from ..image.tracing import Names, marks_for
 from .polygons import polygons_of
 
 _TEXT_FIELDS = ("polygons", "texts", "ignore")
 
 
-class RandomTextCrop(ImageTransform):
+class RandomTextCrop(MovingTransform):
     """Crops between the `polygons` that are not ignored, scales the crop to fit `size`, and pads it with black.
 
     The crop holds some text, and its sides are at least `min_side` of the image's. After `tries` failures it is
     the whole image. Polygons follow, and those outside are removed together with their `texts` and `ignore`.
     """
-
-    random = True
 
     def __init__(
         self,
@@ -35,24 +32,20 @@ class RandomTextCrop(ImageTransform):
         min_side: float = 0.1,
         tries: int = 10,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
+        **targets: Any,
     ) -> None:
         self.use_field(field)
-        self.needs = (field, "polygons")
+        self.set_traits(needs=(field, "polygons"))
         self.height, self.width = height_and_width(size)
         require(0 < min_side <= 1, f"min_side is a share of the image, above 0 and at most 1, not {min_side}.")
         require_count("tries", tries, 0)
         self.min_side, self.tries = min_side, tries
-        self._step_targets, self._step_mask_fill = marks_for(self, masks, boxes, points, per_object), mask_fill
+        self.use_targets(**targets)
 
     def output_spec(self, spec: Spec) -> Spec:
         image = self.image_field(spec)
         spec = {**spec, self.field: Field(image.dtype, (self.height, self.width, *image.shape[2:]))}
-        return moved_spec(self, spec, self._step_targets, (self.height, self.width))
+        return moved_spec(self, spec, self.targets, (self.height, self.width))
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
         image = self.image_of(sample)
@@ -68,12 +61,12 @@ class RandomTextCrop(ImageTransform):
             return canvas
 
         sample[self.field] = fitted(image, 0, cv2.INTER_LINEAR)
-        if self._step_targets:
+        if self.targets:
             across, down = width / (right - left), height / (bottom - top)
             matrix = (across, 0, -left * across), (0, down, -top * down)
             # The polygons, which this step sorts out itself, are not among the values of the boxes.
-            marks = {name: mark for name, mark in self._step_targets.items() if name not in _TEXT_FIELDS}
-            move_targets(sample, marks, size_of(image), (height, width), matrix, fitted, self._step_mask_fill)
+            marks = {name: mark for name, mark in self.targets.items() if name not in _TEXT_FIELDS}
+            move_targets(sample, marks, size_of(image), (height, width), matrix, fitted, self.mask_fill)
         kept = np.flatnonzero(_touching(boxes, window)).tolist()
         origin = np.array([left, top], np.float32)
         sample["polygons"] = [(polygons[at] - origin) * np.float32(scale) for at in kept]

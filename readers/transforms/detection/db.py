@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.job import note
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec, note
 from ...errors import require
 from ...host.opencv import cv2
 from ..image.base import ImageTransform
@@ -33,7 +31,7 @@ class DBTargets(ImageTransform):
         field: str = "image",
     ) -> None:
         self.use_field(field)
-        self.needs = (field, "polygons")
+        self.set_traits(needs=(field, "polygons"))
         clipper()
         require(0 < shrink_ratio < 1, f"shrink_ratio must lie between 0 and 1, not {shrink_ratio}.")
         require(

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.job import note
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec, note
 from ...errors import ConfigError, DataError
 from ...transform import Transform
 from .polygons import clipper
@@ -31,8 +29,6 @@ class DecodePolygons(Transform):
     that have another name for `transcription`.
     """
 
-    random = False
-
     def __init__(
         self,
         source: ReaderBase,
@@ -41,7 +37,8 @@ class DecodePolygons(Transform):
         text_key: str = "transcription",
     ) -> None:
         clipper()
-        self.ignore_texts, self.field, self.needs = frozenset(ignore_texts), field, (field,)
+        self.ignore_texts, self.field = frozenset(ignore_texts), field
+        self.set_traits(needs=(field,))
         self.text_key = text_key
 
     def output_spec(self, spec: Spec) -> Spec:

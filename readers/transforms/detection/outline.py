@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...host.opencv import cv2
 from .polygons import clipper
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Spec
+from ...engine import Array, Sample, Spec
 from ...errors import require
 from ...host.opencv import cv2
 from ..image.base import ImageTransform
@@ -26,13 +25,11 @@ class PasteText(PartnerTransform, ImageTransform):
     quadrilaterals. It comes from the steps before this one, less the last `bypass`.
     """
 
-    random = True
-
     def __init__(
         self, source: ReaderBase, share: float = 0.2, avoid_text: bool = True, prob: float = 1.0, bypass: int = 0
     ) -> None:
         self.use_field("image")
-        self.needs = ("image", "polygons", "texts", "ignore")
+        self.set_traits(needs=("image", "polygons", "texts", "ignore"))
         self.use_partners(1, prob, bypass)
         require(share >= 0, f"The share of polygons to paste cannot be {share}.")
         self.share, self.avoid_text = share, avoid_text

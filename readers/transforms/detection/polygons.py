@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Sample
+from ...engine import Array, Sample
 from ...errors import DataError
 from ...host.imports import optional
 

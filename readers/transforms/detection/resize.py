@@ -1,17 +1,16 @@
 """Pages to the sizes that detectors train and run on."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec, Traits
 from ...errors import require, require_count
 from ...host.opencv import cv2
 from ..image.base import height_and_width, interval
 from ..image.geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
-from ..image.tracing import Names
 
 
 def _resized(image: Array, height: int, width: int, flag: int | None) -> tuple[Array, Matrix]:
@@ -22,8 +21,7 @@ def _resized(image: Array, height: int, width: int, flag: int | None) -> tuple[A
 class RandomScale(GeometricTransform):
     """Scales an image and its `polygons` by one factor, which is uniform in `scale`: [min, max]."""
 
-    random = True
-    draws = 1
+    traits = Traits(draws=1)
 
     def __init__(
         self,
@@ -31,16 +29,12 @@ class RandomScale(GeometricTransform):
         scale: Sequence[float] = (0.5, 3.0),
         interpolation: Interpolation = "bilinear",
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         self.least, self.most = interval("scale", scale, 0)
         require(self.least > 0, f"scale must be above 0, not {scale!r}.")
         self.flag = interpolation_flag(interpolation)
-        self.use_targets(masks, boxes, points, per_object)
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[None, None]:
         return None, None
@@ -64,17 +58,13 @@ class ResizeForDetection(GeometricTransform):
         max_side: int = 2400,
         multiple: int = 32,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         require_count("max_side", max_side)
         require_count("multiple", multiple)
         self.fixed = None if size is None else height_and_width(size)
         self.max_side, self.multiple, self.flag = max_side, multiple, cv2.INTER_LINEAR
-        self.use_targets(masks, boxes, points, per_object)
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
         return self.fixed or (None, None)

@@ -13,16 +13,15 @@ import numpy as np
 import yaml
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec, Traits, probed_spec
+from ...engine.roles import first_boxes
 from ...errors import ConfigError, require, suggest
 from ...host.imports import optional
 from ...storage.locations import PathName, expand, read_small, shown
 from ...storage.textfile import as_utf8
-from .base import ImageTransform
+from .following import MovingTransform
 from .geometry import size_of
-from .targets import MASKS, boxes_in, channels_last, fill_of, keep_objects, points_in, settled_points
-from .tracing import Names, first_boxes, marks_for
+from .targets import boxes_in, channels_last, fill_of, keep_objects, points_in, settled_points
 
 #: Three points that go through the pipeline with a sample's own, to show whether it made a mirror image.
 _CORNER = np.array([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]])
@@ -33,7 +32,7 @@ def _library() -> Any:
     return optional("albumentations", "The step albumentations")
 
 
-class Albumentations(ImageTransform):
+class Albumentations(MovingTransform):
     """Runs an Albumentations pipeline, seeded for each sample, on the image with its masks, boxes and points.
 
     Give one of three: `transforms`, a list of names or of `Name: {options}`; `path`, a pipeline saved as JSON or
@@ -41,8 +40,7 @@ class Albumentations(ImageTransform):
     the limits apply, such as `min_visibility`, and the format does not: boxes are always x0, y0, x1, y1 in pixels.
     """
 
-    random = True
-    neutral_options = ("path",)
+    traits = Traits(unsaved=(*MovingTransform.traits.unsaved, "path"))
 
     def __init__(
         self,
@@ -52,10 +50,7 @@ class Albumentations(ImageTransform):
         pipeline: Callable[..., Any] | None = None,
         bbox_params: Mapping[str, Any] | None = None,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
+        **targets: Any,
     ) -> None:
         library = _library()
         self.use_field(field)
@@ -64,15 +59,16 @@ class Albumentations(ImageTransform):
             sum(given is not None for given in (transforms, path, pipeline)) == 1,
             "Give one of transforms, path and pipeline.",
         )
-        marks = marks_for(self, masks, boxes, points, per_object)
-        self.marks = marks = {name: mark for name, mark in marks.items() if name in source.spec}
+        self.use_targets(**targets)
+        self.set_traits(users_code=pipeline is not None or self.traits.users_code)
+        self.targets = roles = {name: role for name, role in self.targets.items() if name in source.spec}
         self.polygons = "polygons" in source.spec and (field == "image" or "image" not in source.spec)
         self.masks, self.boxes, self.points = (
-            [name for name, mark in marks.items() if mark.role in roles] for roles in (MASKS, ("boxes",), ("points",))
+            [name for name, role in roles.items() if role.kind == kind] for kind in ("mask", "boxes", "points")
         )
         self.checksum: str | None = None
         if transforms is not None:
-            fills = {fill_of(name, source.spec[name].dtype, marks[name], None).item() for name in self.masks}
+            fills = {fill_of(name, source.spec[name].dtype, roles[name], self.mask_fill).item() for name in self.masks}
             made = library.Compose(_built(transforms, fills.pop() if len(fills) == 1 else None))
         elif path is not None:
             made = self._loaded(path)
@@ -121,17 +117,17 @@ class Albumentations(ImageTransform):
 
     def output_spec(self, spec: Spec) -> Spec:
         """A few samples cannot show that a size is fixed, so the height, the width and the objects are free."""
-        seen, spec = self._probed_spec, dict(spec)
-        for name in (self.field, *self.marks):
-            mark, shape = self.marks.get(name), list(seen[name].shape)
-            if mark is None or mark.role in MASKS:
+        seen, spec = probed_spec(self), dict(spec)
+        for name in (self.field, *self.targets):
+            role, shape = self.targets.get(name), list(seen[name].shape)
+            if role is None or role.kind == "mask":
                 at = (
-                    1 if len(shape) > 2 and (mark.per_object if mark else (shape[0] or 5) <= 4 < (shape[2] or 5)) else 0
+                    1 if len(shape) > 2 and (role.per_object if role else (shape[0] or 5) <= 4 < (shape[2] or 5)) else 0
                 )
                 shape[at : at + 2] = None, None
-            if mark and (mark.per_object or mark.role == "boxes"):
+            if role and (role.per_object or role.kind == "boxes"):
                 shape[:1] = [None]
-            if mark is None or mark.role != "id":
+            if role is None or role.kind != "image_id":
                 spec[name] = Field(seen[name].dtype, shape, seen[name].lod_level)
         if self.polygons:
             spec["polygons"] = Field(np.float32, spec["polygons"].shape, spec["polygons"].lod_level)
@@ -141,7 +137,7 @@ class Albumentations(ImageTransform):
         image = self.image_of(sample)
         size = size_of(image)
         data = {"image": image.copy()}  # Some transforms write in place.
-        planes = {name: _is_planes(name, sample[name], self.marks[name], size) for name in self.masks}
+        planes = {name: _is_planes(name, sample[name], self.targets[name], size) for name in self.masks}
         for number, name in enumerate(self.masks):
             mask = np.moveaxis(sample[name], 0, -1) if planes[name] else np.asarray(sample[name])
             if mask.size:
@@ -181,7 +177,7 @@ class Albumentations(ImageTransform):
         *moved, corner = np.split(places, np.cumsum(counts, dtype=int))
         mirrored = np.linalg.det(corner[1:] - corner[0]) < 0
         for name, old, new in zip(self.points, groups, moved, strict=False):
-            sample[name] = settled_points(old, new.reshape(*old.shape[:-1], 2), size, self.marks[name], mirrored)
+            sample[name] = settled_points(old, new.reshape(*old.shape[:-1], 2), size, self.targets[name], mirrored)
         if self.polygons:
             sample["polygons"] = moved[len(self.points) :]
 
@@ -190,20 +186,20 @@ class Albumentations(ImageTransform):
         for name, group in zip(self.boxes, groups, strict=True):
             own = (start <= numbers) & (numbers < start + len(group))
             sample[name] = rows[own, :4]
-            if name == first_boxes(self.marks):
+            if name == first_boxes(self.targets):
                 stays = numbers[own]
                 keep_objects(
-                    sample, {n: m for n, m in self.marks.items() if n == name or m.role != "boxes"}, len(group), stays
+                    sample, {n: m for n, m in self.targets.items() if n == name or m.kind != "boxes"}, len(group), stays
                 )
-            elif self.marks[name].per_object:
+            elif self.targets[name].per_object:
                 whole = np.zeros_like(group)
                 whole[numbers[own] - start] = sample[name]
                 sample[name] = whole[stays]
             start += len(group)
 
 
-def _is_planes(name: str, mask: Any, mark: Any, size: tuple[int, int]) -> bool:
-    return not channels_last(name, np.shape(mask), mark, size) and np.ndim(mask) > 2
+def _is_planes(name: str, mask: Any, role: Any, size: tuple[int, int]) -> bool:
+    return not channels_last(name, np.shape(mask), role, size) and np.ndim(mask) > 2
 
 
 def _numbered(groups: list[Array]) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase, Reorder
-from ...engine.chunk import Array, Chunk, Sample
-from ...engine.spec import Field, Spec, describe, widest
+from ...engine import Array, Chunk, Field, Sample, Spec, describe, probe
+from ...engine.spec import widest
 from ...errors import ConfigError, DataError, require
 from ...host.opencv import load_opencv
 from ...transform import Transform
@@ -18,13 +18,13 @@ _MOST_COLOR_CHANNELS = 4
 class ImageTransform(Transform):
     """A step on one field that holds an image: height x width, or height x width x channels, or a stack of those."""
 
-    random = False
     #: Whether the step puts the channels first, which no other image step can read.
     channels_first = False
 
     def use_field(self, field: str) -> None:
         load_opencv()
-        self.field, self.needs = field, (field,)
+        self.field = field
+        self.set_traits(needs=(field,))
         for step in self.earlier_steps():
             require(
                 not step.channels_first,
@@ -64,7 +64,7 @@ class ImageTransform(Transform):
         """The spec of what `image_of` returns."""
         field = spec[self.field]
         if field.dtype.kind == "O":  # Pillow's images, which show their channels only as arrays.
-            field = widest([describe(self.image_of(sample)) for sample in self.source.probe()] or [field])
+            field = widest([describe(self.image_of(sample)) for sample in probe(self.source)] or [field])
             at = max(len(field.shape) - 3, 0)
             field = Field(field.dtype, (*field.shape[:at], None, None, *field.shape[at + 2 :]))
         require(field.numeric, f"{self.step_name} needs a decoded image. Put decode_image before it.")

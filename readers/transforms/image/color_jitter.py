@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Spec
+from ...engine import Array, Sample, Spec, Traits, pixels_of, roles_of
 from ...errors import ConfigError, require
 from ...host.opencv import cv2
 from .base import ImageTransform, finite_numbers, interval
-from .decode import DecodeImage
 
 _BYTES = np.arange(256)
 
@@ -22,8 +20,7 @@ class ColorJitter(ImageTransform):
     turns of the colour wheel, uniform in [min, max] or [-x, x], and at most 0.5 either way.
     """
 
-    random = True
-    draws = 8
+    traits = Traits(draws=8)
 
     def __init__(
         self,
@@ -41,8 +38,7 @@ class ColorJitter(ImageTransform):
             _range("saturation", saturation, 1, 0, np.inf),
             _range("hue", hue, 0, -0.5, 0.5),
         ]
-        decoders = [step for step in source.walk() if isinstance(step, DecodeImage) and step.field == field]
-        self.bgr = bool(decoders) and decoders[-1].color == "bgr"
+        self.bgr = pixels_of(roles_of(self), field).color == "bgr"
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, self.field: self.image_field(spec)}

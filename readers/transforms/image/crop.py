@@ -6,14 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Spec, Traits
 from ...errors import DataError, require, require_choice, require_count
 from .base import finite_numbers, height_and_width
 from .flip import mirrored
 from .geometry import IDENTITY, GeometricTransform, Matrix
 from .placements import Placements
-from .tracing import Names
 
 #: From about this many bytes in an image, a view of each costs less than copying them all at once.
 _LARGE_IMAGE = 1 << 16
@@ -23,20 +21,9 @@ class _Crop(GeometricTransform):
     padding_mode: Any = "constant"
     fill: Sequence[float] = (0,)
 
-    def __init__(
-        self,
-        source: ReaderBase,
-        size: int | Sequence[int],
-        field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
-    ) -> None:
-        self.use_field(field)
+    def __init__(self, source: ReaderBase, size: int | Sequence[int], field: str = "image", **targets: Any) -> None:
         self.height, self.width = height_and_width(size)
-        self.use_targets(masks, boxes, points, per_object, mask_fill)
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width
@@ -104,8 +91,7 @@ class RandomCrop(_Crop):
     in `numpy.pad`; `constant` uses `fill`, which is one value or one per channel.
     """
 
-    random = True
-    draws = 2
+    traits = Traits(draws=2)
 
     def __init__(
         self,
@@ -116,13 +102,9 @@ class RandomCrop(_Crop):
         fill: float | Sequence[float] = 0,
         padding_mode: Literal["constant", "edge", "reflect", "symmetric"] = "constant",
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
+        **targets: Any,
     ) -> None:
-        super().__init__(source, size, field, masks, boxes, points, per_object, mask_fill)
+        super().__init__(source, size, field, **targets)
         sides = np.atleast_1d(padding).tolist()
         require(len(sides) in (1, 2, 4), f"padding must be 1, 2 or 4 numbers, not {padding!r}.")
         for side in sides:
@@ -219,12 +201,9 @@ class TenCrop(FiveCrop):
         size: int | Sequence[int],
         vertical_flip: bool = False,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
+        **targets: Any,
     ) -> None:
-        super().__init__(source, size, field, masks, boxes, points, per_object)
+        super().__init__(source, size, field, **targets)
         self.vertical_flip = vertical_flip
 
     def views(self, image: Array) -> list[tuple[Array, Matrix]]:

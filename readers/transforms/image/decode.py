@@ -6,17 +6,16 @@ from typing import Any, Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Absent, Array, Chunk, Sample
-from ...engine.job import Job, note
-from ...engine.spec import Field, Spec, describe
+from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Traits, describe, note
+from ...engine.roles import Pixels
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...host.opencv import cv2
 from .base import ImageTransform, height_and_width
+from .following import roles_with_image, targets_of
 from .headers import read_header
 from .jpeg import decode_jpeg, jpeg_header
 from .raster import decode_raster
-from .targets import MASKS, channels_last, move_targets, moved_spec
-from .tracing import marks_for
+from .targets import channels_last, move_targets, moved_spec
 
 #: For each EXIF orientation, `cv2.flip`'s code. From 5 on, the image is transposed first.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
@@ -31,7 +30,7 @@ class DecodeImage(ImageTransform):
     decoded at 1/2, 1/4 or 1/8 scale if it stays that large, and the sample's polygons, masks and boxes follow.
     """
 
-    neutral_options = ("max_pixels",)
+    traits = Traits(only_needs=True, unsaved=("max_pixels",))
 
     def __init__(
         self,
@@ -56,24 +55,27 @@ class DecodeImage(ImageTransform):
         self.color, self.exif, self.max_pixels = color, exif, max_pixels
         self.background = levels if alpha == "blend" else None
         self.min_size = None if min_size is None else height_and_width(min_size, "min_size")
-        self._step_targets = marks_for(self)
-        self._step_moves = field if self.min_size else None
+        roles = roles_with_image(self, field)
+        self.targets = targets_of(roles, field)
+        if field not in roles or not roles[field].moves:
+            roles[field] = Role("image", pixels=Pixels(color, exif, reduced=bool(self.min_size)))
+        self.set_traits(roles=roles, moves=field if self.min_size else None)
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = {**spec, self.field: Field(np.uint8, (None, None, 1 if self.color == "gray" else 3))}
-        return moved_spec(self, spec, self._step_targets, (None, None)) if self.min_size else spec
+        return moved_spec(self, spec, self.targets, (None, None)) if self.min_size else spec
 
     def apply(self, sample: Sample) -> Sample:
         data = sample[self.field]
         sample[self.field], shrink = self._decode(data)
-        if self._step_targets:
+        if self.targets:
             self._fit_targets(sample, data, shrink)
         if shrink > 1 and "polygons" in sample:
             sample["polygons"] = [np.asarray(points, np.float32) / shrink for points in sample["polygons"]]
         return sample
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        if self._step_targets or (self.min_size and "polygons" in chunk.columns):
+        if self.targets or (self.min_size and "polygons" in chunk.columns):
             return None
         encoded, decode = chunk.columns[self.field], self._decode
         kept, images = job.each(self, chunk, lambda row: decode(encoded[row])[0])
@@ -82,16 +84,16 @@ class DecodeImage(ImageTransform):
     def _fit_targets(self, sample: Sample, data: Any, shrink: int) -> None:
         """Check that masks and boxes were made for an image of this size, and shrink them with it."""
         size = full = sample[self.field].shape[:2]
-        drawn = any(mark.role in ("boxes", "points") and name in sample for name, mark in self._step_targets.items())
+        drawn = any(role.kind in ("boxes", "points") and name in sample for name, role in self.targets.items())
         # Where the size stays, nothing shows which way up the image was when they were drawn.
         if drawn and self.exif and 1 < _orientation(self._as_bytes(data)) <= (8 if size[0] == size[1] else 4):
             note("image turned by EXIF without its boxes or points. If they are for the stored pixels, set exif: false")
         if shrink > 1:
             height, width, orientation, _ = jpeg_header(self._as_bytes(data))
             full = (width, height) if self.exif and orientation > 4 else (height, width)
-        for name, mark in self._step_targets.items():
-            if mark.role == "id" and name in sample:
-                stated = [found for size_of in mark.stated_sizes if (found := size_of(sample[name]))]
+        for name, role in self.targets.items():
+            if role.kind == "image_id" and name in sample:
+                stated = [found for size_of in role.stated_sizes if (found := size_of(sample[name]))]
                 if stated and full not in stated:
                     turned = f" If EXIF turns it, set exif: {str(not self.exif).lower()}." * (full[::-1] in stated)
                     raise DataError(
@@ -99,11 +101,11 @@ class DecodeImage(ImageTransform):
                         f"{stated[0][0]} x {stated[0][1]}, so they would not fit. Correct one of them.{turned}",
                         "image of another size",
                     )
-            elif mark.role in MASKS and name in sample:
-                channels_last(name, np.shape(sample[name]), mark, full)
+            elif role.kind == "mask" and name in sample:
+                channels_last(name, np.shape(sample[name]), role, full)
         if shrink > 1:
             matrix = (1 / shrink, 0, 0), (0, 1 / shrink, 0)
-            move_targets(sample, self._step_targets, full, size, matrix, lambda plane, _: thinned(plane, shrink))
+            move_targets(sample, self.targets, full, size, matrix, lambda plane, _: thinned(plane, shrink))
 
     def _decode(self, data: Any) -> tuple[Array, int]:
         """The image, and by how much it was shrunk."""

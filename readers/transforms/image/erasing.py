@@ -7,9 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Chunk, Sample
-from ...engine.job import Job
-from ...engine.spec import Spec, describe
+from ...engine import Array, Chunk, Job, Sample, Spec, Traits, describe
 from ...errors import ConfigError, require
 from ...transform import Transform
 from .base import finite_numbers, interval
@@ -25,9 +23,7 @@ class RandomErasing(Transform):
     It usually follows `normalize`, where 0 is the mean colour and `random` is normal noise. Masks and boxes stay.
     """
 
-    draws = 4 + 2 * _ATTEMPTS
-    #: See `is_fresh`.
-    _step_keeps_memory = True
+    traits = Traits(draws=4 + 2 * _ATTEMPTS, lets_go=True)
 
     def __init__(
         self,
@@ -40,7 +36,8 @@ class RandomErasing(Transform):
     ) -> None:
         require(not self.batched, "random_erasing draws for each sample. Put it before `batch`.")
         require(0 <= prob <= 1, f"prob must be from 0 to 1, not {prob}.")
-        self.field, self.needs, self.prob = field, (field,), prob
+        self.field, self.prob = field, prob
+        self.set_traits(needs=(field,))
         self.scale, self.ratio = interval("scale", scale, 0, 1), interval("ratio", ratio, 0)
         require(self.ratio[0] > 0, f"ratio must be above 0, not {ratio!r}.")
         self.value = None if isinstance(value, str) and value == "random" else np.array(finite_numbers("value", value))
@@ -72,7 +69,7 @@ class RandomErasing(Transform):
         if self.value is not None and len(self.value) not in (1, channels):
             raise ConfigError(f"{self.step_name} has {len(self.value)} values for {channels} channels.")
         (least, most), (flattest, tallest) = self.scale, self.ratio
-        for at in range(4, self.draws, 2):
+        for at in range(4, self.traits.draws, 2):
             area = height * width * (least + (most - least) * draws[at])
             ratio = flattest * (tallest / flattest) ** draws[at + 1]
             rows, columns = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))

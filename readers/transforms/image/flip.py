@@ -1,16 +1,16 @@
 """Mirror images."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array
+from ...engine import Array, Traits
 from ...errors import require
 from ...host.opencv import cv2
 from .geometry import IDENTITY, GeometricTransform, Matrix
 from .placements import Placements
-from .tracing import Names
 
 
 def mirrored(image: Array, vertical: bool) -> tuple[Array, Matrix]:
@@ -24,24 +24,13 @@ def mirrored(image: Array, vertical: bool) -> tuple[Array, Matrix]:
 
 
 class _RandomFlip(GeometricTransform):
-    random = True
-    draws = 1
+    traits = Traits(draws=1)
     vertical: bool
 
-    def __init__(
-        self,
-        source: ReaderBase,
-        prob: float = 0.5,
-        field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-    ) -> None:
-        self.use_field(field)
+    def __init__(self, source: ReaderBase, prob: float = 0.5, field: str = "image", **targets: Any) -> None:
         require(0 <= prob <= 1, f"prob must be from 0 to 1, not {prob}.")
         self.prob = prob
-        self.use_targets(masks, boxes, points, per_object)
+        super().__init__(source, field, **targets)
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         return mirrored(image, self.vertical) if draws[0] < self.prob else (image, IDENTITY)

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import is_built_in
 from ...errors import DataError
 from ...kernels import jpeg, render
 from ...transform import Transform
-from .decode import DecodeImage
 from .geometry import GeometricTransform
 from .placements import Placements, Unplaceable
 
 #: A subclass may define these, since they have no part in what becomes of a uint8 image.
-_HARMLESS = frozenset(("__init__", "output_spec", "output_size", "step_name", "fingerprint", "_from_other_dtype"))
+_HARMLESS = frozenset(
+    ("__init__", "output_spec", "output_size", "step_name", "fingerprint", "_from_other_dtype", "_levels_to_undo")
+)
 _TRIAL_SIDE = 1024
 
 
@@ -27,7 +29,7 @@ def is_unaltered(step: Any, method: str) -> bool:
 @lru_cache(maxsize=1024)
 def _inherited_methods(cls: type, method: str) -> frozenset[str] | None:
     owner = next((base for base in cls.__mro__ if method in vars(base)), object)
-    if not owner.__module__.startswith("feedline."):
+    if not is_built_in(owner):
         return None
     methods = frozenset(name for name, _ in inspect.getmembers(owner, inspect.isfunction)) - _HARMLESS
     return methods if all(getattr(cls, name) is getattr(owner, name) for name in methods) else None
@@ -52,7 +54,7 @@ def placeable_count(steps: list[Any]) -> int:
         places = Placements(1, _TRIAL_SIDE, _TRIAL_SIDE, render.resizes())
         try:
             for step in steps[first:]:
-                step.place(places, np.zeros((1, step.draws)))
+                step.place(places, np.zeros((1, step.traits.draws)))
         except Unplaceable:
             continue
         except DataError:  # It is about that image.
@@ -63,6 +65,6 @@ def placeable_count(steps: list[Any]) -> int:
 
 def is_plain_decoder(step: Any, field: str) -> bool:
     """Whether the step does nothing to an upright JPEG but decode it, as the kernel would."""
-    if not (isinstance(step, DecodeImage) and is_unaltered(step, "_decode") and _only_transforms(step, field)):
+    if not (is_unaltered(step, "_decode") and _only_transforms(step, field)):
         return False
-    return not step.min_size and not step._step_targets and jpeg.decodes()
+    return not step.min_size and not step.targets and jpeg.decodes()

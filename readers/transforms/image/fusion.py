@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import kernels
-from ...engine.chunk import Array, Chunk, Column
-from ...engine.job import Job, Loadable
-from ...engine.randomness import uniforms
+from ...engine import Array, Chunk, Column, Job, Step
 from ...engine.tally import Span
 from ...kernels import render
-from ...transform import Transform
+from ...transform import Transform, draws_for
 from . import fusable
 from .jpeg import jpeg_header
 from .placements import Numbers, Placements, Unplaceable
@@ -34,10 +32,10 @@ class _Images(NamedTuple):
 class _Resumed(Job):
     """A job in which one reader's rows are loaded already. They are passed down the chain in place of tickets."""
 
-    def __init__(self, job: Job, loaded: Loadable | None, own_memory: bool = False) -> None:
+    def __init__(self, job: Job, loaded: Step | None, own_memory: bool = False) -> None:
         vars(self).update(vars(job), _loaded=loaded, _own_memory=own_memory or vars(job).get("_own_memory"))
 
-    def load(self, reader: Loadable, tickets: Chunk) -> Chunk:
+    def load(self, reader: Step, tickets: Chunk) -> Chunk:
         return tickets if reader is vars(self)["_loaded"] else super().load(reader, tickets)
 
     def empty(self, owner: object, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -50,9 +48,9 @@ class Fusion:
     def __init__(self, normalize: Any) -> None:
         self.normalize, self.field = normalize, normalize.field
         steps = fusable.geometric_steps(normalize.source, self.field)
-        if "_step_placeable" not in vars(normalize):
-            normalize._step_placeable = fusable.placeable_count(steps)
-        self.steps = steps[max(len(steps) - normalize._step_placeable, 0) :]
+        if "_placeable" not in vars(normalize):
+            normalize._placeable = fusable.placeable_count(steps)
+        self.steps = steps[max(len(steps) - normalize._placeable, 0) :]
         #: What gives the pixels to the first of the fused steps.
         self.source = (self.steps[0] if self.steps else normalize).source
 
@@ -147,19 +145,19 @@ class Fusion:
         )
         times = [time.perf_counter()]
         for step in self.steps:
-            step.place(places, uniforms(chunk.keys, step.salt, step.draws) if step.draws else chunk.keys[:0])
+            step.place(places, draws_for(step, chunk, job.epoch))
             times.append(time.perf_counter())
         if normalize.padding is not None and "valid_width" not in places.columns:
             return None
         height, width = places.common_size()
-        levels = normalize._step_kernel_levels(channels, tuple(places.fill))
+        levels = normalize._kernel_levels(channels, tuple(places.fill))
         shape = (channels, height, width) if normalize.channels_first else (height, width, channels)
-        out = job.empty(normalize._step_uid, (len(chunk), *shape), np.float32)
+        out = job.empty(normalize.facts.uid, (len(chunk), *shape), np.float32)
         done, seconds = render.render(images.rows, images.color, places.table(), levels, normalize.channels_first, out)
         if job.task.timed:  # The steps get the time of placing, the decoder its own, and normalize the rest.
             times.append(times[-1] + seconds)
             for step, start, end in zip(self.steps + [self.source] * (seconds > 0), times, times[1:], strict=False):
-                job.report.spans.append(Span(step._step_uid, start, end, int(done.sum()), os.getpid()))
+                job.report.spans.append(Span(step.facts.uid, start, end, int(done.sum()), os.getpid()))
         self._added = list(places.columns)
         return chunk.updated({self.field: out, **places.columns}), done
 

@@ -9,16 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...engine.chunk import Array, Chunk, Sample
-from ...engine.job import Job, note
-from ...engine.marks import Marks
-from ...engine.overrides import stands_in_for
-from ...engine.spec import Field, Spec
+from ...base import ReaderBase
+from ...engine import Array, Chunk, Field, Job, Sample, Spec, stands_in_for
 from ...errors import ConfigError, DataError, require, require_choice, warn_once
 from ...host.opencv import cv2
-from .base import ImageTransform
-from .targets import MASKS, move_targets, moved_spec
-from .tracing import Names, marks_for
+from .following import MovingTransform
+from .targets import move_targets, moved_spec
 
 #: ((a, b, c), (d, e, f)) takes the point x, y to a * x + b * y + c, d * x + e * y + f.
 Matrix = Sequence[Sequence[float]] | Array
@@ -36,8 +32,6 @@ _INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "int16", "float32", 
 _MASK_NAME = re.compile(r"(?<![a-z])(masks?|seg|segmentations?|labels?|labelmap|annotations?)(?![a-z])", re.IGNORECASE)
 _USUAL_BOXES_AND_POINTS = frozenset(("boxes", "bboxes", "keypoints"))
 _USUAL_MASKS = frozenset(("mask", "masks"))
-_SMOOTHED = "a smooth interpolation invents ids between those of a mask"
-_REMEDY = "Name it in the `masks` of the step that resizes its image, or set interpolation: nearest"
 
 
 def move_polygons(polygons: Any, matrix: Matrix) -> Any:
@@ -71,8 +65,9 @@ def _moved(points: Array, matrix: Array) -> Array:
     return np.asarray(points[..., :1] * along_x + points[..., 1:] * along_y + offset, np.float32)
 
 
-class GeometricTransform(ImageTransform):
-    """Subclasses define `warp`, and `output_size` if they change the size.
+class GeometricTransform(MovingTransform):
+    """A step that moves pixels, with their masks, boxes and points. Subclasses define `warp`, and `output_size`
+    if they change the size.
 
     Masks go through the same `warp`, on a copy of the step that has their own `flag` and `fill`.
     """
@@ -82,45 +77,36 @@ class GeometricTransform(ImageTransform):
     nearest_flag = "INTER_NEAREST_EXACT"
     #: The leading axes that `warp` adds.
     added_axes: tuple[int, ...] = ()
-    _step_targets: Marks = {}  # noqa: RUF012
-    _step_mask_fill: float | None = None
     #: Names that suggest that a field should follow the image, though nobody has said so.
-    _step_unnamed: frozenset[str] = frozenset()
+    _unnamed: frozenset[str] = frozenset()
 
-    def use_field(self, field: str) -> None:
-        super().use_field(field)
-        self.use_targets()
-
-    def use_targets(
-        self,
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
-    ) -> None:
-        """Call it after `use_field` and once `flag` is set, with the step's options."""
-        self._step_targets, self._step_mask_fill = marks_for(self, masks, boxes, points, per_object), mask_fill
-        for name, mark in self._step_targets.items():
+    def __init__(self, source: ReaderBase, field: str = "image", **targets: Any) -> None:
+        """A subclass calls this last, once it has set `flag` and its number of draws."""
+        self.use_field(field)
+        self.use_targets(**targets)
+        roles, random = self.traits.roles, self.traits.chance in ("keys", "rng")
+        for name, role in self.targets.items():
             require(
-                not (self.batched and mark.role in ("boxes", "points") and name in self.source.spec),
-                f"{self.step_name} cannot move the {mark.role} in '{name}' after batch. Put it before batch.",
+                not (self.batched and role.kind in ("boxes", "points") and name in self.source.spec),
+                f"{self.step_name} cannot move the {role.kind} in '{name}' after batch. Put it before batch.",
             )
-        marks = vars(self)["_step_all_marks"]
-        if self.field == "image":  # Without draws, a second step on the mask can do the same to it.
-            self._step_unnamed = (_USUAL_BOXES_AND_POINTS | (_USUAL_MASKS if self.random else set())).difference(marks)
-        own = marks.get(self.field)
-        if own and own.role in MASKS and self.random and own.image in self.source.spec:
+        if field == "image":  # Without draws, a second step on the mask can do the same to it.
+            self._unnamed = (_USUAL_BOXES_AND_POINTS | (_USUAL_MASKS if random else set())).difference(roles)
+        is_mask = field in roles and roles[field].kind == "mask"
+        if is_mask and random and roles[field].of in self.source.spec:
             warn_once(
-                (self._step_uid, "alone"),
-                f"{self.step_name} moves the mask '{self.field}' by draws of its own, so it no longer fits "
-                f"'{own.image}'. Remove this step: the mask follows that image's steps by itself.",
+                (self.facts.uid, "alone"),
+                f"{self.step_name} moves the mask '{field}' by draws of its own, so it no longer fits "
+                f"'{roles[field].of}'. Remove this step: the mask follows that image's steps by itself.",
             )
-        if self._smooths() and ((own and own.role in MASKS) or _MASK_NAME.search(self.field)):
-            warn_once((self._step_uid, "mask"), f"'{self.field}' looks like a mask, and {_SMOOTHED}. {_REMEDY}.")
-
-    def _smooths(self) -> bool:
-        return self.flag not in (None, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
+        if self.flag not in (None, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT) and (
+            is_mask or _MASK_NAME.search(field)
+        ):
+            warn_once(
+                (self.facts.uid, "mask"),
+                f"'{field}' looks like a mask, and a smooth interpolation invents ids between those of a mask. Name it "
+                "in the `masks` of the step that resizes its image, or set interpolation: nearest.",
+            )
 
     def for_masks(self, fill: Sequence[int]) -> "GeometricTransform":
         twin = object.__new__(type(self))
@@ -130,12 +116,12 @@ class GeometricTransform(ImageTransform):
     def moves_other_fields(self, fields: Mapping[str, Any]) -> bool:
         """Whether any of these fields follows the image, so that a fast path for images alone must decline."""
         self._warn_of_unnamed(fields)
-        return self.moves_polygons(fields) or any(name in fields for name in self._step_targets)
+        return self.moves_polygons(fields) or any(name in fields for name in self.targets)
 
     def _warn_of_unnamed(self, fields: Mapping[str, Any]) -> None:
-        for name in self._step_unnamed.intersection(fields):
+        for name in self._unnamed.intersection(fields):
             warn_once(
-                (self._step_uid, name),
+                (self.facts.uid, name),
                 f"{self.step_name} moves the image and leaves '{name}' as it is. If that belongs to the image, name it "
                 "in the masks, boxes or points of the first step that moves the image. If not, rename it.",
             )
@@ -162,25 +148,23 @@ class GeometricTransform(ImageTransform):
         spec = {**spec, self.field: Field(image.dtype, resized)}
         if self.moves_polygons(spec):
             spec["polygons"] = Field(np.float32, spec["polygons"].shape, spec["polygons"].lod_level)
-        return moved_spec(self, spec, self._step_targets, resized[at : at + 2], self.added_axes)
+        return moved_spec(self, spec, self.targets, resized[at : at + 2], self.added_axes)
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         image = self.image_of(sample)
         self._warn_of_unnamed(sample)
-        if self.field != "image" and self._smooths() and _holds_ids(image):
-            note(f"'{self.field}' has few values, as a mask does, and {_SMOOTHED}. {_REMEDY}")
         sample[self.field], matrix = self._warp_any(image, draws)
         if self.moves_polygons(sample):
             sample["polygons"] = move_polygons(sample["polygons"], matrix)
-        if self._step_targets:
+        if self.targets:
             move_targets(
                 sample,
-                self._step_targets,
+                self.targets,
                 size_of(image),
                 size_of(sample[self.field]),
                 matrix,
                 lambda plane, fill: self.for_masks(fill)._warp_any(plane, draws)[0],
-                self._step_mask_fill,
+                self.mask_fill,
             )
         return sample
 
@@ -219,13 +203,6 @@ class GeometricTransform(ImageTransform):
 def size_of(image: Array) -> tuple[int, int]:
     height, width = image.shape[-3:][:2]
     return height, width
-
-
-def _holds_ids(image: Array) -> bool:
-    if image.dtype.kind not in "iu" or image.shape[2:] not in ((), (1,)):
-        return False
-    spots = image[:: len(image) // 16 + 1, :: image.shape[1] // 16 + 1]
-    return 1 < len(np.unique(spots)) <= min(16, spots.size // 4)
 
 
 def interpolation_flag(name: str) -> int:

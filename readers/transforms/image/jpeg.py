@@ -5,8 +5,7 @@ import re
 import numpy as np
 import simplejpeg
 
-from ...engine.chunk import Array
-from ...engine.job import note
+from ...engine import Array, note
 from ...errors import DataError
 from ...host.opencv import cv2
 from ...kernels import jpeg as kernel

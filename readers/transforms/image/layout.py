@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...base import ReaderBase
-from .normalize import Normalize
+from ...engine import pixels_of, roles_of
 
 
 def channels_first(source: ReaderBase, field: str, shape: Sequence[int]) -> bool:
@@ -11,8 +11,8 @@ def channels_first(source: ReaderBase, field: str, shape: Sequence[int]) -> bool
     first, last = shape[-3] <= 4, shape[-1] <= 4
     if first != last:
         return first
-    steps = [step for step in source.walk() if isinstance(step, Normalize) and step.field == field]
-    return steps[-1].channels_first if steps else shape[-3] < shape[-1]
+    stated = pixels_of(roles_of(source), field).channels_first
+    return shape[-3] < shape[-1] if stated is None else stated
 
 
 def is_fresh(step: ReaderBase, field: str) -> bool:
@@ -20,10 +20,6 @@ def is_fresh(step: ReaderBase, field: str) -> bool:
 
     That is so if `normalize` made them, and the steps since then have neither stored nor repeated them.
     """
-    while type(step).__module__.startswith("feedline."):
-        if isinstance(step, Normalize) and step.field == field:
-            return True
-        if not (getattr(step, "_step_keeps_memory", False) or type(step).__name__ in ("Batch", "OnError", "Select")):
-            break
+    while step.traits.lets_go and not step.traits.users_code:
         step = step.upstream[0]
-    return False
+    return field in step.traits.fresh and not step.traits.users_code

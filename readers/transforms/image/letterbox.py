@@ -1,16 +1,15 @@
 """Images into a frame, whole and with their proportions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec
 from ...host.opencv import cv2
 from .base import finite_numbers, height_and_width
 from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag, size_of
-from .tracing import Names
 
 
 class Letterbox(GeometricTransform):
@@ -29,17 +28,12 @@ class Letterbox(GeometricTransform):
         enlarge: bool = True,
         interpolation: Interpolation = "bilinear",
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         self.height, self.width = height_and_width(size)
         self.fill, self.center, self.enlarge = finite_numbers("fill", fill), center, enlarge
         self.flag = interpolation_flag(interpolation)
-        self.use_targets(masks, boxes, points, per_object, mask_fill)
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...host.opencv import cv2
 
 #: `cv2.addWeighted` is over twice as fast as a look-up, but it rounds differently where it does not use vectors:

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.marks import Mark
-from ...engine.spec import Field, Spec, describe, missing_field
+from ...engine import Array, Field, Role, Sample, Spec, Traits, describe, pixels_of, probed_spec, roles_of
+from ...engine.spec import missing_field
 from ...errors import ConfigError, DataError, require, require_count
 from ...host.imports import optional
 from ...host.opencv import cv2, load_opencv
 from ...storage.locations import PathName, is_url, read_bytes, shown
 from ...transform import Transform
-from .decode import DecodeImage, file_bytes, thinned, upright
+from .decode import file_bytes, thinned, upright
+from .following import steps_that_move
 from .headers import read_header
 from .jpeg import jpeg_header
 from .targets import channels_last, fill_of
 from .tiff import TiffLayout
-from .tracing import steps_that_move
 
 
 def _pillow() -> Any:
@@ -38,8 +37,7 @@ class DecodeMask(Transform):
     of another size than its image.
     """
 
-    random = False
-    neutral_options = ("root", "max_pixels")
+    traits = Traits(unsaved=("root", "max_pixels"))
 
     def __init__(
         self,
@@ -57,13 +55,12 @@ class DecodeMask(Transform):
         require(not self.batched, "decode_mask works on single samples. Put it before `batch`.")
         for step in steps_that_move(source, image):
             require(
-                not step.random or field in step._step_all_marks,
+                step.traits.chance == "none" or field in step.traits.roles,
                 f"{step.step_name} has already moved '{image}' at random, so the mask would not fit it. "
                 "Put decode_mask before that step.",
             )
         require_count("max_pixels", max_pixels)
         self.field, self.image, self.max_pixels = field, image, max_pixels
-        self.needs = (field,) if root is None else ()
         self.root = (
             None if root is None else os.fspath(root) if is_url(root) else os.path.abspath(os.path.expanduser(root))
         )
@@ -72,14 +69,13 @@ class DecodeMask(Transform):
         self.count = len(classes) if isinstance(classes, Sequence) else classes
         if self.count is not None:
             require_count("The number of classes", self.count)
-        self.mark = Mark("mask", image, fill=fill, names=names)
-        self._step_marks = {field: self.mark}
-        decoders = [step for step in source.walk() if isinstance(step, DecodeImage) and step.field == image]
-        self.shrinks = (2, 4, 8) if any(step.min_size for step in decoders) else ()
-        self.exif = all(step.exif for step in decoders)
+        self.role = Role("mask", image, fill=fill, classes=names)
+        self.set_traits(needs=(field,) if root is None else (), roles={field: self.role})
+        pixels = pixels_of(roles_of(self), image)
+        self.shrinks, self.exif = (2, 4, 8) if pixels.reduced else (), pixels.exif
 
     def output_spec(self, spec: Spec) -> Spec:
-        dtype = self._probed_spec[self.field].dtype if self.table is None else self.table[1].dtype
+        dtype = probed_spec(self)[self.field].dtype if self.table is None else self.table[1].dtype
         return {**spec, self.field: Field(dtype, (None, None))}
 
     def apply(self, sample: Sample) -> Sample:
@@ -156,10 +152,10 @@ class DecodeMask(Transform):
             size = image.shape[0], image.shape[1]
             shrink = next((by for by in self.shrinks if tuple(-(-side // by) for side in mask.shape) == size), 1)
             mask = thinned(mask, shrink) if shrink > 1 else mask
-            channels_last(self.field, mask.shape, self.mark, size)
+            channels_last(self.field, mask.shape, self.role, size)
         if self.count is not None and (mask.max() >= self.count or mask.min() < 0):
             ignored = fill_of(
-                self.field, np.result_type(mask.dtype, np.min_scalar_type(self.mark.fill or 0)), self.mark, None
+                self.field, np.result_type(mask.dtype, np.min_scalar_type(self.role.fill or 0)), self.role, None
             )[0]
             if (beyond := ((mask >= self.count) | (mask < 0)) & (mask != ignored)).any():
                 raise DataError(

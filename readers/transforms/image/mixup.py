@@ -5,13 +5,11 @@ import math
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec, describe
+from ...engine import Array, Field, Sample, Spec, describe, roles_of
 from ...errors import ConfigError, DataError, require, require_count
 from ...host.opencv import cv2, load_opencv
 from ...transform import Transform
 from .layout import channels_first, is_fresh
-from .tracing import marks_of
 
 
 class Mixup(Transform):
@@ -41,14 +39,14 @@ class Mixup(Transform):
         for name, value in (("label_smoothing", label_smoothing), ("prob", prob)):
             require(0 <= value <= 1, f"{name} must be from 0 to 1, not {value}.")
         moving = [
-            name for name, mark in marks_of(source).items() if mark.role not in ("id", "value") and mark.image == field
+            name for name, role in roles_of(self).items() if role.moves and role.of == field and name in source.spec
         ]
-        moving = [name for name in moving if name in source.spec]
         require(
             not moving,
             f"mixup is for classification, and {moving} would no longer fit the images. Drop them with select.",
         )
-        self.field, self.label, self.needs = field, label, (field, label)
+        self.field, self.label = field, label
+        self.set_traits(needs=(field, label))
         self.num_classes, self.alpha, self.cutmix_alpha = num_classes, alpha, cutmix_alpha
         self.smoothing, self.prob, self.fresh = label_smoothing, prob, is_fresh(source, field)
 

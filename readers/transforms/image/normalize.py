@@ -8,15 +8,12 @@ import numpy as np
 
 from ... import kernels
 from ...base import ReaderBase
-from ...engine.chunk import Array, Chunk, Column, Sample
-from ...engine.job import Job
-from ...engine.spec import Field, Spec
+from ...engine import Array, Chunk, Column, Field, Job, Role, Sample, Spec, pixels_of, roles_of
 from ...errors import ConfigError, require, require_choice, warn_once
 from ...kernels.render import channel_levels
 from .base import ImageTransform, finite_numbers
 from .fusable import is_unaltered
 from .fusion import Fusion
-from .geometry import GeometricTransform
 from .levels import Levels, LevelWriter
 from .placements import Unplaceable
 from .resize_pad import ResizePad
@@ -53,19 +50,27 @@ class Normalize(ImageTransform):
         self.levels = [Levels(scale / std, -mean / std) for mean, std in zip(self.mean, self.std, strict=True)]
         if self.scale * 255 <= 1.01 and max(self.mean.max(), self.std.max()) > _MOST_FOR_UNIT_RANGE:
             warn_once(
-                (self._step_uid, "range"),
+                (self.facts.uid, "range"),
                 f"normalize: mean {mean} and std {std} look meant for values from 0 to 255, but scale has made them "
                 "0 to 1 by then, so every image comes out nearly flat. Set scale: 1, or divide both by 255.",
             )
+        roles = roles_of(self)
+        if field not in roles or not roles[field].moves:
+            pixels = pixels_of(roles, field)._replace(channels_first=self.channels_first, levels=self._levels_to_undo())
+            self.set_traits(roles={field: Role("image", pixels=pixels)})
+        self.set_traits(fresh=(field,))
         if padding is not None:
-            self.needs = (field, "valid_width")
-            moves = [step for step in self.earlier_steps() if isinstance(step, GeometricTransform)]
-            if any(isinstance(step, ResizePad) for step in moves):
+            self.set_traits(needs=(field, "valid_width"))
+            moves = [step for step in self.earlier_steps() if step.traits.moves]
+            if any(padded := [isinstance(step, ResizePad) for step in moves]):
                 require(
-                    isinstance(moves[0], ResizePad),
+                    padded[0],
                     f"{moves[0].step_name} moves the padding, so valid_width no longer marks it. "
                     "Put that step before resize_pad.",
                 )
+
+    def _levels_to_undo(self) -> tuple[Array, Array, float] | None:
+        return self.mean, self.std, self.scale
 
     def _shape(self, shape: Sequence[int | None]) -> tuple[int, ...]:
         *leading, height, width, channels = (*shape, 1) if len(shape) == 2 else shape
@@ -84,7 +89,7 @@ class Normalize(ImageTransform):
         # A dark image of whole levels stays below 1 too, so it takes a fraction to tell.
         if 0 < self.scale * 255 <= 1.01 and image.dtype.kind == "f" and image.max() <= 1.01 and (image % 1).any():
             warn_once(
-                (self._step_uid, "floats"),
+                (self.facts.uid, "floats"),
                 f"{self.step_name} got floats no larger than 1, and scale divides them by {1 / self.scale:g} more, so "
                 "the image comes out nearly flat. Set scale: 1.",
             )
@@ -107,18 +112,18 @@ class Normalize(ImageTransform):
         return sample
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if kernels.enabled and not self.batched and is_unaltered(self, "_step_kernel_levels"):
+        if kernels.enabled and not self.batched and is_unaltered(self, "_kernel_levels"):
             return Fusion(self).load_rows(tickets, job)
         return super().load_rows(tickets, job)
 
-    def _step_kernel_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
+    def _kernel_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
         """The levels as the fused kernel takes them, for images that were padded with `fill`."""
-        made = vars(self).setdefault("_step_made_levels", {})
+        made = vars(self).setdefault("_made_levels", {})
         if (key := (channels, fill, self.padding)) not in made:
-            made[key] = self._step_new_levels(channels, fill)
+            made[key] = self._new_levels(channels, fill)
         return made[key]  # type: ignore[no-any-return]
 
-    def _step_new_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
+    def _new_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
         if len(fill) not in (1, channels) or any(value not in range(256) for value in fill):
             raise Unplaceable
         rows = []
@@ -142,7 +147,7 @@ class Normalize(ImageTransform):
             return None
         out: Column
         if len(shapes) == 1:
-            out = job.empty(self._step_uid, (len(chunk), *self._shape(*shapes)), np.float32)
+            out = job.empty(self.facts.uid, (len(chunk), *self._shape(*shapes)), np.float32)
         else:
             out = [np.empty(self._shape(image.shape), np.float32) for image in images]
         writer = LevelWriter(self.levels, self.channels_first)
@@ -166,6 +171,9 @@ class ToTensor(Normalize):
 
     def __init__(self, source: ReaderBase, field: str = "image") -> None:
         super().__init__(source, mean=0, std=1, field=field)
+
+    def _levels_to_undo(self) -> None:
+        """It scales only some dtypes."""
 
     def _from_other_dtype(self, image: Array) -> Array:
         return image.astype(np.float32)

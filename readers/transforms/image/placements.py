@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Column
+from ...engine import Array, Column
 from ...host.opencv import cv2
 
 #: One number for all the images, or an array with one for each.

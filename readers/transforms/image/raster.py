@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array, note
 from ...engine.failures import is_out_of_memory
-from ...engine.job import note
 from ...errors import DataError
 from ...host.opencv import cv2
 from .headers import Header

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array
+from ...engine import Array
 from ...errors import require, require_count
 from ...host.opencv import cv2
 from .base import height_and_width, interval
 from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
 from .placements import Placements
-from .tracing import Names
 
 
 class Resize(GeometricTransform):
@@ -28,12 +28,8 @@ class Resize(GeometricTransform):
         size: int | Sequence[int | None],
         interpolation: Interpolation = "bilinear",
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         sides = tuple(size) if isinstance(size, (Sequence, np.ndarray)) else ()
         if len(sides) == 2 and sides.count(None) == 1:
             size = sides[1] if sides[0] is None else sides[0]  # type: ignore[assignment]
@@ -41,7 +37,7 @@ class Resize(GeometricTransform):
         #: None for a side that depends on the image.
         self.sides = sides or (None, None)
         self.flag = interpolation_flag(interpolation)
-        self.use_targets(masks, boxes, points, per_object)
+        super().__init__(source, field, **targets)
 
     def _target(self, height: int, width: int) -> tuple[int, int]:
         rows, columns = self.sides
@@ -72,8 +68,6 @@ class RandomResizedCrop(GeometricTransform):
     If `max_attempts` such parts do not fit, it takes the centre, with the proportions brought within `ratio`.
     """
 
-    random = True
-
     def __init__(
         self,
         source: ReaderBase,
@@ -83,20 +77,16 @@ class RandomResizedCrop(GeometricTransform):
         interpolation: Interpolation = "bilinear",
         max_attempts: int = 10,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         self.height, self.width = height_and_width(size)
         self.scale, self.ratio = interval("scale", scale, 0), interval("ratio", ratio, 0)
         require(self.ratio[0] > 0, f"ratio must be above 0, not {ratio!r}.")
         require(self.scale[1] > 0 and self.scale[0] <= 1, f"scale is a share of the area, so it cannot be {scale!r}.")
         require_count("max_attempts", max_attempts)
         self.flag = interpolation_flag(interpolation)
-        self.use_targets(masks, boxes, points, per_object)
-        self.draws = 2 + 2 * max_attempts
+        self.set_traits(draws=2 + 2 * max_attempts, chance="keys")
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width
@@ -104,7 +94,7 @@ class RandomResizedCrop(GeometricTransform):
     def _part(self, height: int, width: int, draws: Sequence[float]) -> tuple[int, int, int, int]:
         """Top, left, rows and columns."""
         (least, most), (narrowest, widest) = self.scale, self.ratio
-        for at in range(2, self.draws, 2):
+        for at in range(2, self.traits.draws, 2):
             area = height * width * (least + (most - least) * draws[at])
             ratio = narrowest * (widest / narrowest) ** draws[at + 1]
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))

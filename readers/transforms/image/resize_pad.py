@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Chunk, Sample
-from ...engine.job import Job
-from ...engine.overrides import stands_in_for
-from ...engine.spec import Field, Spec
+from ...engine import Array, Chunk, Field, Job, Sample, Spec, stands_in_for
 from ...errors import require
 from ...host.opencv import cv2
 from .base import height_and_width
 from .geometry import GeometricTransform, Matrix
 from .placements import Placements
-from .tracing import Names
 
 
 class ResizePad(GeometricTransform):
@@ -25,22 +22,12 @@ class ResizePad(GeometricTransform):
     """
 
     def __init__(
-        self,
-        source: ReaderBase,
-        size: Sequence[int],
-        fill: int = 0,
-        field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
+        self, source: ReaderBase, size: Sequence[int], fill: int = 0, field: str = "image", **targets: Any
     ) -> None:
-        self.use_field(field)
         self.height, self.width = height_and_width(size)
         require(0 <= fill <= 255, f"fill must be from 0 to 255, not {fill}.")
         self.fill, self.flag = fill, cv2.INTER_LINEAR
-        self.use_targets(masks, boxes, points, per_object, mask_fill)
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array
+from ...engine import Array, Traits
 from ...errors import require, require_choice
 from ...host.opencv import cv2
 from .base import finite_numbers, interval
 from .geometry import GeometricTransform, Matrix, interpolation_flag
-from .tracing import Names
 
 
 class RandomRotation(GeometricTransform):
@@ -22,8 +21,7 @@ class RandomRotation(GeometricTransform):
     image. The corners get `fill`: one value, or one per channel.
     """
 
-    random = True
-    draws = 1
+    traits = Traits(draws=1)
     nearest_flag = "INTER_NEAREST"
 
     def __init__(
@@ -35,13 +33,8 @@ class RandomRotation(GeometricTransform):
         center: Sequence[float] | None = None,
         fill: float | Sequence[float] = 0,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         angles = finite_numbers("degrees", degrees)
         require(len(angles) > 1 or angles[0] >= 0, f"degrees must be [min, max], or 0 or more, not {degrees!r}.")
         self.degrees = interval("degrees", degrees if len(angles) > 1 else (-angles[0], angles[0]))
@@ -51,7 +44,7 @@ class RandomRotation(GeometricTransform):
         require(self.center is None or len(self.center) == 2, f"center must be [x, y], not {center!r}.")
         require(center is None or not expand, "With expand the whole image is kept, so center has no effect. Drop one.")
         self.expand, self.fill = expand, finite_numbers("fill", fill)
-        self.use_targets(masks, boxes, points, per_object, mask_fill)
+        super().__init__(source, field, **targets)
 
     def output_size(self, height: int | None, width: int | None) -> tuple[int | None, int | None]:
         return (None, None) if self.expand else (height, width)

@@ -5,18 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.chunk import Array, Sample
-from ...engine.job import note
-from ...engine.marks import Mark, Marks
-from ...engine.spec import Field, Spec, describe
+from ...engine import Array, Field, Role, Roles, Sample, Spec, describe, note, probe
+from ...engine.roles import first_boxes
 from ...errors import ConfigError, DataError
-from .tracing import first_boxes
 
 Size = tuple[int, int]
 #: Does to a height x width x channels array what was done to the image, by the nearest pixel and with this fill.
 PlaneWarp = Callable[[Array, list[int]], Array]
 
-MASKS = ("mask", "instances")
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
 #: A thinner box is only a rounding error on the image's edge.
 _THINNEST = 1e-3
@@ -24,7 +20,7 @@ _THINNEST = 1e-3
 
 def move_targets(
     sample: Sample,
-    marks: Marks,
+    roles: Roles,
     before: Size,
     after: Size,
     matrix: Any,
@@ -33,28 +29,28 @@ def move_targets(
 ) -> None:
     """`after` is the size to clip to. With several matrices, as for several crops, each box gets an axis for them."""
     matrix = np.asarray(matrix, np.float64)
-    marks = {name: mark for name, mark in marks.items() if name in sample}
-    deciding = first_boxes(marks)
-    for name, mark in marks.items():
-        if mark.role == "boxes":
+    roles = {name: role for name, role in roles.items() if name in sample}
+    deciding = first_boxes(roles)
+    for name, role in roles.items():
+        if role.kind == "boxes":
             boxes = _moved_boxes(boxes_in(sample, name, before), matrix, after)
             sample[name] = boxes
-            if boxes.ndim == 2 and (name == deciding or not mark.per_object):
+            if boxes.ndim == 2 and (name == deciding or not role.per_object):
                 stays = np.flatnonzero((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST)
                 if name == deciding:
-                    keep_objects(sample, marks, len(boxes), stays)
+                    keep_objects(sample, roles, len(boxes), stays)
                 sample[name] = boxes[stays]
-    for name, mark in marks.items():
-        if mark.role == "points":
-            sample[name] = _moved_points(points_in(sample, name), mark, matrix, after)
-        elif mark.role in MASKS:
-            sample[name] = _moved_mask(name, np.asarray(sample[name]), mark, before, warp, mask_fill)
+    for name, role in roles.items():
+        if role.kind == "points":
+            sample[name] = _moved_points(points_in(sample, name), role, matrix, after)
+        elif role.kind == "mask":
+            sample[name] = _moved_mask(name, np.asarray(sample[name]), role, before, warp, mask_fill)
 
 
-def keep_objects(sample: Sample, marks: Marks, count: int, stays: Array) -> None:
+def keep_objects(sample: Sample, roles: Roles, count: int, stays: Array) -> None:
     """Of the values for `count` objects, keep those in the rows `stays`."""
-    for name, mark in marks.items():
-        if mark.per_object and name in sample and name != first_boxes(marks):
+    for name, role in roles.items():
+        if role.per_object and name in sample and name != first_boxes(roles):
             values = sample[name]
             if not hasattr(values, "__len__") or len(values) != count:
                 raise DataError(
@@ -105,25 +101,25 @@ def _moved_boxes(boxes: Array, matrix: Array, size: Size) -> Array:
     return np.clip(around, 0, size[::-1] * 2).astype(np.float32)  # type: ignore[no-any-return]
 
 
-def _moved_points(points: Array, mark: Mark, matrix: Array, size: Size) -> Array:
+def _moved_points(points: Array, role: Role, matrix: Array, size: Size) -> Array:
     if matrix.ndim == 3:
-        return np.stack([_moved_points(points, mark, one, size) for one in matrix], axis=max(points.ndim - 2, 0))
-    return settled_points(points, _moved(points[..., :2], matrix), size, mark, np.linalg.det(matrix[:, :2]) < 0)
+        return np.stack([_moved_points(points, role, one, size) for one in matrix], axis=max(points.ndim - 2, 0))
+    return settled_points(points, _moved(points[..., :2], matrix), size, role, np.linalg.det(matrix[:, :2]) < 0)
 
 
-def settled_points(points: Array, places: Array, size: Size, mark: Mark, mirrored: bool) -> Array:
+def settled_points(points: Array, places: Array, size: Size, role: Role, mirrored: bool) -> Array:
     """Points at their new places. If they have a visibility, those outside become 0, 0, 0, as COCO writes them."""
     moved = points.copy()
     moved[..., :2] = places
     if points.shape[-1] == 3:
         moved[(points[..., 2] == 0) | ((places < 0) | (places > size[::-1])).any(axis=-1)] = 0
-    return moved[..., mark.mirror, :] if mirrored and mark.mirror and moved.shape[-2] == len(mark.mirror) else moved
+    return moved[..., role.mirror, :] if mirrored and role.mirror and moved.shape[-2] == len(role.mirror) else moved
 
 
-def channels_last(name: str, shape: Sequence[int], mark: Mark, size: Size) -> bool:
+def channels_last(name: str, shape: Sequence[int], role: Role, size: Size) -> bool:
     """Whether a mask ends in height x width x channels. If not, it ends in height x width."""
     planes = tuple(shape[-2:]) == size
-    if tuple(shape[-3:-1]) == size and len(shape) > 2 and not (planes and (mark.per_object or len(shape) > 3)):
+    if tuple(shape[-3:-1]) == size and len(shape) > 2 and not (planes and (role.per_object or len(shape) > 3)):
         return not planes or shape[-1] <= 4
     if not planes:
         turned = " If the image is stored turned, set exif: false." if tuple(shape[-2:]) == size[::-1] else ""
@@ -135,27 +131,23 @@ def channels_last(name: str, shape: Sequence[int], mark: Mark, size: Size) -> bo
     return False
 
 
-def fill_of(name: str, dtype: "np.dtype[Any]", mark: Mark, mask_fill: float | None) -> Array:
-    """One pixel of padding. For ids it is the one that losses usually ignore, since 0 is often a class."""
-    fill = mark.fill if mask_fill is None else mask_fill
-    if mark.role == "instances" or mark.per_object:
-        fill = 0
-    elif fill is None:
-        fill = {"uint16": 65535, "int8": -1}.get(dtype.name, 255) if dtype.kind in "iu" else 0
+def fill_of(name: str, dtype: "np.dtype[Any]", role: Role, mask_fill: float | None) -> Array:
+    """One pixel of padding."""
+    fill = role.padding(dtype) if mask_fill is None or role.per_object else mask_fill
     pixel = np.array([fill]).astype(dtype)
     if dtype.kind != "f" and pixel[0] != fill:
         raise ConfigError(f"The mask '{name}' is {dtype}, so it cannot be filled with {fill}. Cast it first.")
     return pixel
 
 
-def _moved_mask(name: str, mask: Array, mark: Mark, size: Size, warp: PlaneWarp, mask_fill: float | None) -> Array:
+def _moved_mask(name: str, mask: Array, role: Role, size: Size, warp: PlaneWarp, mask_fill: float | None) -> Array:
     if mask.dtype.kind not in "biuf":
         raise ConfigError(f"The mask '{name}' is {describe(mask)}, and not an array. Put decode_mask before this step.")
-    last = channels_last(name, mask.shape, mark, size)
+    last = channels_last(name, mask.shape, role, size)
     planes = np.moveaxis(mask, -1, 0) if last else mask
     # Seen as channels of these, a mask of any dtype can go through OpenCV, and is rounded as an image is.
     unit = np.uint16 if mask.itemsize == 2 else np.uint8
-    fill = fill_of(name, mask.dtype, mark, mask_fill).view(unit).tolist()
+    fill = fill_of(name, mask.dtype, role, mask_fill).view(unit).tolist()
     stack = planes.reshape(-1, *size) if planes.size else np.zeros((1, *size), mask.dtype)
     moved = [warp(plane[..., None].view(unit), fill).view(mask.dtype)[..., 0] for plane in stack]
     if planes.ndim == 2:
@@ -164,25 +156,25 @@ def _moved_mask(name: str, mask: Array, mark: Mark, size: Size, warp: PlaneWarp,
     return np.ascontiguousarray(np.moveaxis(result, 0, -1)) if last else result
 
 
-def moved_spec(step: Any, spec: Spec, marks: Marks, size: Sequence[int | None], crops: Sequence[int] = ()) -> Spec:
+def moved_spec(step: Any, spec: Spec, roles: Roles, size: Sequence[int | None], crops: Sequence[int] = ()) -> Spec:
     """The spec of these fields after `move_targets`, where the image gets this height and width."""
     spec = dict(spec)
-    for name in marks.keys() & spec.keys():
-        mark, field = marks[name], spec[name]
+    for name in roles.keys() & spec.keys():
+        role, field = roles[name], spec[name]
         dtype, shape = field.dtype, field.shape
-        if mark.role in MASKS:
-            first = step.source.probe()[0] if len(shape) != 2 and mark.role == "mask" and not step.batched else None
+        if role.kind == "mask":
+            first = probe(step.source)[0] if len(shape) != 2 and not role.per_object and not step.batched else None
             last = 0
             if first is not None:
                 mask, image = np.asarray(first[name]), np.atleast_3d(first[step.field])
-                dtype, last = mask.dtype, channels_last(name, mask.shape, mark, image.shape[-3:-1])  # type: ignore[arg-type]
+                dtype, last = mask.dtype, channels_last(name, mask.shape, role, image.shape[-3:-1])  # type: ignore[arg-type]
                 shape = shape or mask.shape
             shape = (*shape[: -2 - last], *crops, *size, *shape[len(shape) - last :])
-        elif mark.role == "boxes":
+        elif role.kind == "boxes":
             dtype, shape = np.dtype(np.float32), (None, *shape[1:-1], *crops, 4)
-        elif mark.role == "points":
+        elif role.kind == "points":
             dtype, shape = np.dtype(np.float32), (*shape[:-2], *crops, *shape[-2:])
-        if mark.per_object and field.lod_level < 2:
+        if role.per_object and field.lod_level < 2:
             shape = (None, *shape[1:])
         spec[name] = Field(dtype, shape, field.lod_level)
     return spec

@@ -6,7 +6,7 @@ three 8-bit colours, it leaves the work to libtiff, which knows the other layout
 
 import struct
 
-from ...engine.job import note
+from ...engine import note
 from ...errors import DataError
 from .headers import BITS, ORIENTATION, tiff_tags
 

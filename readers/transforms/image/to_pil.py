@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec
 from ...errors import ConfigError
 from ...host.imports import optional
 from .base import ImageTransform

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
+from ...engine import Array, Sample, Traits, pixels_of, roles_of
 from ...errors import ConfigError, require_choice, require_count
 from ...host.opencv import cv2
 from .base import finite_numbers
-from .decode import DecodeImage
 from .geometry import IDENTITY, GeometricTransform, Matrix, interpolation_flag
 from .rotation import warp_affine
-from .tracing import Names
 
 _BYTES = np.arange(256, dtype=np.float32)
 _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
@@ -93,8 +91,7 @@ class TrivialAugment(GeometricTransform):
     the image leave `fill` behind, and take masks, boxes and points along.
     """
 
-    random = True
-    draws = 3
+    traits = Traits(draws=3)
     nearest_flag = "INTER_NEAREST"
     changes_colours = True
 
@@ -105,20 +102,14 @@ class TrivialAugment(GeometricTransform):
         interpolation: Literal["nearest", "bilinear", "bicubic"] = "nearest",
         fill: float | Sequence[float] = 0,
         field: str = "image",
-        masks: Names = (),
-        boxes: Names = (),
-        points: Names = (),
-        per_object: Names | None = None,
-        mask_fill: float | None = None,
+        **targets: Any,
     ) -> None:
-        self.use_field(field)
         require_count("bins", bins, 2)
         require_choice("interpolation", interpolation, ("nearest", "bilinear", "bicubic"))
         self.flag = cv2.INTER_NEAREST if interpolation == "nearest" else interpolation_flag(interpolation)
         self.bins, self.fill = bins, finite_numbers("fill", fill)
-        decoders = [step for step in source.walk() if isinstance(step, DecodeImage) and step.field == field]
-        self.to_grey = cv2.COLOR_BGR2GRAY if decoders and decoders[-1].color == "bgr" else cv2.COLOR_RGB2GRAY
-        self.use_targets(masks, boxes, points, per_object, mask_fill)
+        self.to_grey = cv2.COLOR_BGR2GRAY if pixels_of(roles_of(self), field).color == "bgr" else cv2.COLOR_RGB2GRAY
+        super().__init__(source, field, **targets)
 
     def for_masks(self, fill: Sequence[int]) -> GeometricTransform:
         twin = super().for_masks(fill)

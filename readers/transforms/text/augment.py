@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Spec
+from ...engine import Array, Sample, Spec
 from ...errors import require, require_choice
 from ..image.base import ImageTransform
 
 
 class Augmentation(ImageTransform):
     """Random operations, chosen by name, on a grey or colour uint8 image."""
-
-    random = True
 
     def chosen(self, operations: Sequence[str] | None, known: Sequence[str]) -> list[str]:
         for name in operations or ():

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Sample
-from ...engine.spec import Field, Spec
+from ...engine import Field, Role, Sample, Spec
 from ...errors import DataError, require, suggest
 from ...storage.textfile import as_text, quoting_advice
 from ...transform import Transform
@@ -15,13 +14,12 @@ from ...transform import Transform
 class EncodeClass(Transform):
     """Replaces a label with its position in `classes`, comparing them as text. Any other label is a bad sample."""
 
-    random = False
-
     def __init__(self, source: ReaderBase, classes: Sequence[str | int], field: str = "label") -> None:
         self.numbers = {str(name): number for number, name in enumerate(classes)}
         hint = " YAML reads yes, no, on and off as booleans: put them in quotes." * (bool in map(type, classes))
         require(0 < len(classes) == len(self.numbers), f"classes must name each class once, not {classes}.{hint}")
-        self.classes, self.field, self.needs = classes, field, (field,)
+        self.classes, self.field = classes, field
+        self.set_traits(needs=(field,), roles={field: Role("class", classes=tuple(self.numbers))})
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, self.field: Field(np.int64)}

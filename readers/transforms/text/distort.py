@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Spec
 from ...errors import require
 from ...host.opencv import cv2
 from .augment import Augmentation

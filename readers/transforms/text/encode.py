@@ -7,9 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Chunk, Sample
-from ...engine.job import Job, note
-from ...engine.spec import Field, Spec
+from ...engine import Array, Chunk, Field, Job, Sample, Spec, Traits, note
 from ...errors import ConfigError, DataError, log, require, require_choice, require_count
 from ...storage.locations import PathName
 from ...transform import Transform
@@ -26,8 +24,7 @@ class EncodeText(Transform):
     Labels change only on request: `lowercase`, and `unicode_form`, where NFC joins letters to their accents.
     """
 
-    random = False
-    neutral_options = ("dictionary", "encoding")
+    traits = Traits(unsaved=("dictionary", "encoding"))
     #: What the user's config calls `max_length`.
     _limit_name = "max_length"
 
@@ -60,7 +57,8 @@ class EncodeText(Transform):
         self.codec = TextCodec(characters + " " * use_space, loss)
         self.max_length, self.unknown, self.lowercase = max_length, unknown, lowercase
         self.unicode_form = unicode_form
-        self.field, self.needs = field, (field,)
+        self.field = field
+        self.set_traits(needs=(field,))
         #: Each code point's id, or -1.
         self._ids = np.full(ord(max(self.codec.characters)) + 1, -1, np.int32)
         self._ids[list(map(ord, self.codec.ids))] = list(self.codec.ids.values())

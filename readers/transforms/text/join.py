@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array, Sample
-from ...engine.spec import Field, Spec
+from ...engine import Array, Field, Sample, Spec
 from ...errors import require, require_count
 from ...host.opencv import cv2
 from ..image.base import ImageTransform, height_and_width
@@ -32,7 +31,7 @@ class JoinTextLines(PartnerTransform, ImageTransform):
         bypass: int = 0,
     ) -> None:
         self.use_field("image")
-        self.needs = ("image", "label")
+        self.set_traits(needs=("image", "label"))
         self.use_partners(count, prob, bypass)
         require_count("max_length", max_length)
         self.height, self.width = height_and_width(size)

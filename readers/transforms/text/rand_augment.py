@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Array
+from ...engine import Array
 from ...errors import require, require_count
 from ...host.opencv import cv2
 from .augment import Augmentation

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Sample
-from ...engine.spec import Field, Spec, describe
+from ...engine import Field, Sample, Spec, describe
 from ...errors import require, require_choice, require_count
 from ...host.opencv import cv2
 from ..image.base import ImageTransform, height_and_width

@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine.chunk import Absent, Array, Chunk, Sample
-from ...engine.job import Job, note
-from ...engine.spec import Field, Spec, describe
+from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Traits, describe, note
+from ...engine.roles import IGNORED
 from ...errors import ConfigError, DataError, require, require_count, suggest
 from ...storage.locations import PathName
 from ...transform import Transform
 from .tokenizer_file import load_tokenizer, template_marks
-
-#: The label that PyTorch's and Paddle's cross entropy pass over.
-IGNORED = -100
 
 
 class Tokenize(Transform):
@@ -26,8 +22,7 @@ class Tokenize(Transform):
     its text comes first, and `labels` repeats the ids with -100 in place of the prompt's. `attention_mask` adds ones.
     """
 
-    random = False
-    neutral_options = ("tokenizer",)
+    traits = Traits(unsaved=("tokenizer",))
 
     def __init__(
         self,
@@ -56,8 +51,10 @@ class Tokenize(Transform):
         if max_length is not None:
             require_count("max_length", max_length, len(self._before) + len(self._after) + 1)
         self.max_length, self.prompt, self.output, self.attention_mask = max_length, prompt, output, attention_mask
-        self.needs = (field,) if prompt is None else (prompt, field)
+        self.set_traits(needs=(field,) if prompt is None else (prompt, field))
         self._made = [output, *["labels"] * (prompt is not None), *["attention_mask"] * attention_mask]
+        kinds = {"labels": Role("token_labels"), "attention_mask": Role("attention_mask"), output: Role("tokens")}
+        self.set_traits(roles={name: kinds[name] for name in self._made})
 
     def fingerprint(self) -> Any:
         return self._digest
@@ -66,14 +63,14 @@ class Tokenize(Transform):
         return {**self._others(spec), **dict.fromkeys(self._made, Field(np.int64, [None]))}
 
     def apply(self, sample: Sample) -> Sample:
-        texts = [_text(sample.get(name), name) for name in self.needs]
+        texts = [_text(sample.get(name), name) for name in self.traits.needs]
         return self._assembled(sample, [self.tokenizer.encode(text, add_special_tokens=False).ids for text in texts])
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
         if not job.runner.in_worker:  # The library would start threads, which a later fork does not survive.
             return None
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
-        texts = [[_text(value, name) for value in chunk.columns[name]] for name in self.needs]
+        texts = [[_text(value, name) for value in chunk.columns[name]] for name in self.traits.needs]
         encoded = [self.tokenizer.encode_batch_fast(column, add_special_tokens=False) for column in texts]
         kept, samples = job.each(
             self, chunk, lambda row: self._assembled(chunk.sample(row), [column[row].ids for column in encoded])
@@ -81,7 +78,7 @@ class Tokenize(Transform):
         return kept.with_samples(samples)
 
     def _others(self, fields: dict[str, Any]) -> dict[str, Any]:
-        others = {name: value for name, value in fields.items() if name not in self.needs}
+        others = {name: value for name, value in fields.items() if name not in self.traits.needs}
         for name in self._made:
             require(name not in others, f"tokenize would replace the field '{name}'. Rename it or leave it out first.")
         return others

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...engine.chunk import Array
+from ...engine import Array
 from ...host.opencv import cv2
 
 #: The warp is worked out once for each cell of about this many pixels a side, and interpolated in between.

@@ -12,13 +12,9 @@ import numpy as np
 
 from ....readers import DataError, Field, FileReader
 from ....readers.base import Collector
-from ....readers.engine.chunk import Chunk, Sample
-from ....readers.engine.job import Job
-from ....readers.engine.randomness import Epoch
-from ....readers.engine.run import Run
-from ....readers.engine.seeding import OwnGlobals
-from ....readers.engine.spec import Spec
+from ....readers.engine import Chunk, Epoch, Job, OwnGlobals, Run, Sample, Spec, Traits, walk
 from ....readers.errors import require
+from ....readers.file_reader import stamped
 from ....readers.host.ranks import rank_and_world_size
 
 _END = object()
@@ -27,7 +23,7 @@ _END = object()
 class Lanes(FileReader):
     """The lanes' items in turn, without end. A lane that is used up gives rows whose `ended` is true."""
 
-    neutral_options = ("params",)
+    traits = Traits(rows="batches", users_code=True, unsaved=("params",))
 
     def __init__(self, make: Callable[..., Any], params: dict[str, Any], lanes: int) -> None:
         mode, seed = params["mode"], params.get("seed") or 0
@@ -47,13 +43,10 @@ class Lanes(FileReader):
             )
             self.functions.append(function)
         self._open: dict[int, _Lane] = {}
+        self.set_traits(lanes=len(self.functions))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_open": {}}
-
-    @property
-    def batched(self) -> bool:
-        return True
 
     @property
     def step_name(self) -> str:
@@ -71,13 +64,10 @@ class Lanes(FileReader):
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         for position in itertools.count(start):
-            yield self._stamped(Chunk.tickets(np.array([position])), run.epoch)
-
-    def preferred_worker(self, tickets: Chunk) -> int:
-        return int(tickets.indices[0]) % len(self.functions)
+            yield stamped(self, Chunk.tickets(np.array([position])), run.epoch)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        chunk, rows = job.each(self, tickets, lambda row: self._row(int(tickets.indices[row]), job.epoch))
+        chunk, rows = job.each(self, tickets, lambda row: self._row(int(tickets.indices[row]), job.epoch), copies=False)
         return chunk.with_samples(rows)
 
     def _row(self, position: int, epoch: Epoch) -> Sample:
@@ -121,7 +111,7 @@ class RoundRobin(Collector):
         return {"item": Field(object)}
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        lanes = next(len(step.functions) for step in self.walk() if isinstance(step, Lanes))
+        lanes = max(step.traits.lanes for step in walk(self))
         # Each pass forks new workers, as PaddleOCR does: a reader may count on it, and shuffle its list in place.
         self.source.close()
         ended = 0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ....readers.engine.chunk import Sample
+from ....readers.engine import Sample
 from ....readers.transforms.detection.db import MAPS
 
 _SRN_INPUTS = ("encoder_word_pos", "gsrm_word_pos", "bias1", "bias2")

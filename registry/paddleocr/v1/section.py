@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ....readers.engine.chunk import Sample
+from ....readers.engine import Sample, detached
 from ....readers.errors import log
-from ....readers.file_reader import detached
 from ...config.keys import Config
 from ...config.yaml_file import Key
 from ...options import Schema

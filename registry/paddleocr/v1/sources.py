@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....readers import DataError, Field, FileReader, LabelList
-from ....readers.engine.chunk import Sample
-from ....readers.engine.spec import Spec
+from ....readers.engine import Sample, Spec, Traits
 from ....readers.errors import require
 from ....readers.storage.locations import PathName, read_bytes
 
@@ -19,8 +18,7 @@ _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"BM", b"II*\0", b"MM\0*", b"GIF8", 
 class InferImages(FileReader):
     """`infer_img`: one image, or those directly in a folder, told by their content and sorted by name."""
 
-    random = False
-    neutral_options = ("path",)
+    traits = Traits(unsaved=("path",))
 
     def __init__(self, path: PathName) -> None:
         path = os.path.expanduser(path)

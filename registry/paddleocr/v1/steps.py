@@ -8,11 +8,7 @@ import numpy as np
 
 from ....readers import Batch, DataError, EncodeText, Field, ReaderBase, ResizePad, Transform
 from ....readers.base import Collector
-from ....readers.engine.chunk import Array, Chunk, Sample
-from ....readers.engine.job import Job, note
-from ....readers.engine.run import Run
-from ....readers.engine.seeding import OwnGlobals
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Chunk, Job, OwnGlobals, Run, Sample, Spec, Traits, named, note
 from ....readers.errors import require
 from ....readers.host.opencv import cv2
 
@@ -33,8 +29,6 @@ class EncodeLabel(EncodeText):
 
 class EncodeWith(Transform):
     """Makes the fields of `encode_text` with the user's own `char_ops`."""
-
-    random = False
 
     def __init__(self, source: ReaderBase, char_ops: Any, loss_type: str, max_length: int) -> None:
         require(
@@ -87,13 +81,14 @@ class ResizeOrWiden(ResizePad):
 class Process(Transform):
     """A user's `process_function`, on a raw line or on an image. Its result is the field `item`."""
 
-    neutral_options = ("params", "drops")
+    traits = Traits(users_code=True, chance="globals", unsaved=("params", "drops"))
 
     def __init__(self, source: ReaderBase, make: Callable[..., Any], params: dict[str, Any], drops: bool) -> None:
         with OwnGlobals(params.get("seed") or 0):
             self.process = make(params)
         require(callable(self.process), f"process_function gave a {type(self.process).__name__}, which lacks __call__.")
         self.drops = drops
+        self.set_traits(rows="drops" if drops else "one_each")
 
     @property
     def step_name(self) -> str:
@@ -122,14 +117,11 @@ class SampleLists(Batch):
     """
 
     def __init__(self, source: ReaderBase, batch_size: int, drop_last: bool = False) -> None:
-        self.source = _RowViews(source).named("row_views")
+        self.source = named(_RowViews(source), "row_views")
         super().__init__(self.source, batch_size, drop_last, lists=list(source.spec))
 
 
 class _RowViews(Collector):
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
-
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         for chunk in run.results(self.source, start, rows):
             yield chunk.with_columns({name: list(column) for name, column in chunk.columns.items()})

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ....readers.engine.chunk import Sample
+from ....readers.engine import Sample
 from ....readers.errors import require
 from ....readers.host.ranks import rank_and_world_size
 from ....readers.storage.locations import PathName, Paths

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from ....readers import Batch, ConfigError, ReaderBase, ReaderHolder
-from ....readers.engine.randomness import Epoch
+from ....readers import ConfigError, ReaderBase, ReaderHolder
+from ....readers.engine import Epoch, walk
 from ....readers.errors import log, require_count
 from ....readers.host.cores import fair_share_of_cores
 from ....readers.host.ranks import rank_and_world_size
@@ -109,10 +109,10 @@ class PaddleOCRHolder(ReaderHolder):
 
     def __len__(self) -> int:
         """The number of batches in an epoch without bad samples. Only reading tells how many are dropped."""
-        steps = list(self.reader.walk())
+        steps = list(walk(self.reader))
         indexed = [step for step in steps if step.indexed]
         if not indexed or self.reader is not self._translated:
             return super().__len__()
         samples = indexed[-1].ticket_count(Epoch(self.seed))
-        batch = next((step for step in steps if isinstance(step, Batch)), None)
-        return samples if batch is None else batch._count(samples)
+        batch = next((step for step in steps if step.traits.rows == "batches" and step.upstream), None)
+        return int(samples if batch is None else batch._count(samples))

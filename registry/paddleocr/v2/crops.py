@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....readers import Field, ReaderBase
-from ....readers.engine.chunk import Array, Sample
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Sample, Spec
 from ....readers.errors import require, require_count
 from ....readers.host.opencv import cv2
 from ....readers.transforms.detection.outline import Outline, stacked, touching

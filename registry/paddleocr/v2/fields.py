@@ -7,28 +7,25 @@ from typing import Any
 import numpy as np
 
 from ....readers import Field, ReaderBase, Transform
-from ....readers.engine.chunk import Array, Chunk, Sample
-from ....readers.engine.job import Job
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Chunk, Job, Sample, Spec, require_fields
+from ....readers.engine.chain import runs_users_code
 
 #: The keys whose fields go by their native names within the chain, so that native steps can work on them.
 NATIVE_NAMES = {"polys": "polygons", "ignore_tags": "ignore"}
 
 
 class KeepKeys(Transform):
-    random = False
-
     def __init__(self, source: ReaderBase, keep_keys: Sequence[str]) -> None:
         self.fields = {key: NATIVE_NAMES.get(key, key) for key in keep_keys}
-        self.needs = tuple(self.fields.values())
+        self.set_traits(needs=tuple(self.fields.values()))
 
     def output_spec(self, spec: Spec) -> Spec:
-        if any(getattr(step, "_step_calls_users_code", False) for step in self.walk()):
+        if runs_users_code(self):
             return super().output_spec(spec)  # Only a sample tells a user's list from an array.
         return {key: spec[field] for key, field in self.fields.items()}
 
     def apply(self, sample: Sample) -> Sample:
-        self._check_needs(sample)
+        require_fields(self.traits.needs, sample, self.step_name)
         return {key: _unstackable(sample[field]) for key, field in self.fields.items()}
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
@@ -45,8 +42,6 @@ def _unstackable(value: Any) -> Any:
 
 class JoinStacks(Transform):
     """SSLRotateCollate: each sample is a stack of several, and the batch has them all side by side."""
-
-    random = False
 
     def output_spec(self, spec: Spec) -> Spec:
         return {name: Field(field.dtype, (None, *field.shape[2:])) for name, field in spec.items()}

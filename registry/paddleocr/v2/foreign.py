@@ -13,10 +13,8 @@ from typing import Any
 import numpy as np
 
 from ....readers import ConfigError, DataError, ReaderBase, Transform
-from ....readers.engine.chunk import Sample
-from ....readers.engine.seeding import OwnGlobals
+from ....readers.engine import OwnGlobals, Sample, Traits, detached
 from ....readers.errors import require, suggest
-from ....readers.file_reader import detached
 from ....readers.transforms.partners import PartnerTransform
 from .fields import NATIVE_NAMES
 from .literals import require_plain_operator
@@ -40,8 +38,7 @@ def import_ppocr(module: str, purpose: str) -> Any:
 class ForeignOperator(PartnerTransform):
     """Gets a dict of its own, with PaddleOCR's keys. `settings` is Global, most of which is the trainer's."""
 
-    neutral_options = ("settings", "known")
-    _step_calls_users_code = True
+    traits = Traits(users_code=True, chance="globals", unsaved=("settings", "known"))
 
     def __init__(
         self,
@@ -96,7 +93,7 @@ def _as_data(sample: Sample) -> Sample:
 class ForeignCollate(Transform):
     """Gets a batch whose fields are lists. The entries of its result are numbered."""
 
-    _step_calls_users_code = True
+    traits = Traits(users_code=True, chance="globals")
 
     def __init__(self, source: ReaderBase, name: str, keys: Sequence[str]) -> None:
         module = import_ppocr("ppocr.data.collate_fn", f"feedline has no collate class {name}. So")

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....readers import ConfigError, DataError, DecodePolygons, EncodeText, Field, ReaderBase
-from ....readers.engine.chunk import Array, Sample
-from ....readers.engine.job import note
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Sample, Spec, note
 from ....readers.errors import require
 from ....readers.storage.locations import expand, read_bytes, shown
 from ....readers.storage.textfile import as_utf8

@@ -7,9 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ....readers import DecodeImage, Field, ReaderBase, Transform
-from ....readers.engine.chunk import Array, Chunk, Sample
-from ....readers.engine.job import Job
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Chunk, Job, Sample, Spec
 from ....readers.errors import require
 from ....readers.host.opencv import cv2
 from ....readers.transforms.image.base import ImageTransform, height_and_width
@@ -50,7 +48,6 @@ class DecodeGrey(DecodeImage):
 
 
 class MoveChannels(Transform):
-    random = False
     needs = ("image",)
 
     def __init__(self, source: ReaderBase, first: bool) -> None:
@@ -106,8 +103,6 @@ class FitLine(ColorImageStep):
 
 
 class ValidRatio(Transform):
-    random = False
-
     def output_spec(self, spec: Spec) -> Spec:
         return {**spec, "valid_ratio": Field(np.float64)}
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ....readers import ReaderBase
-from ....readers.engine.chunk import Array, Sample
+from ....readers.engine import Array, Sample
 from ....readers.errors import require, require_count
 from ....readers.host.opencv import cv2
 from ....readers.transforms.text import distort, rand_augment
@@ -88,8 +88,6 @@ EFFECTS: dict[str, Callable[[Array, np.random.Generator], Array]] = {
 
 
 class AugmentLine(ColorImageStep):
-    random = True
-
     def __init__(self, source: ReaderBase, chances: Mapping[str, float]) -> None:
         super().__init__(source)
         self.chances = [chances[key] for key in EFFECTS]
@@ -104,8 +102,6 @@ class AugmentLine(ColorImageStep):
 
 class RandomOperations(ColorImageStep):
     """`rand_augment`'s operations, but with a chance, a fill colour, Pillow's sampling, and turns in one direction."""
-
-    random = True
 
     def __init__(self, source: ReaderBase, prob: float, count: int, magnitude: float, fill: Sequence[int]) -> None:
         super().__init__(source)

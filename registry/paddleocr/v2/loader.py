@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....readers import ConfigError, DataError, ReaderBase, ReaderHolder
-from ....readers.engine.chunk import Array
-from ....readers.engine.randomness import Epoch
+from ....readers.engine import Array, Epoch, walk
 from ....readers.errors import log, require, require_choice, require_count
 from ....readers.host.imports import optional
 from ...build import build
@@ -48,7 +47,7 @@ def build_dataloader(config: Mapping[str, Any], mode: str, device: Any, logger: 
     with loaded.at(("Global", "seed")):
         holder = ReaderHolder(reader, settings.get("seed") or 0)
     holder.epoch = epoch
-    (logger or log).info("feedline reads %s: %s", mode, " > ".join(step.step_name for step in reader.walk()))
+    (logger or log).info("feedline reads %s: %s", mode, " > ".join(step.step_name for step in walk(reader)))
     # A reset tells the epoch, which a resumed run needs. But the trainers that pass a seed would build a new loader.
     need_reset = translation.redraws or (mode == "Train" and seed is None)
     return DataLoader(holder, translation, need_reset, partial(_tensor, paddle, device))
@@ -89,8 +88,8 @@ class DataSet:
         self.restored = False
 
     def __len__(self) -> int:
-        keep = next(step for step in self._holder.reader.walk() if step.step_name == "KeepKeys")
-        return keep.ticket_count(Epoch())
+        keep = next(step for step in walk(self._holder.reader) if step.step_name == "KeepKeys")
+        return int(keep.ticket_count(Epoch()))
 
     def reset_data_lines(self, seed: int | None = None, epoch: int | None = None) -> None:
         number = seed if epoch is None else epoch
@@ -113,7 +112,7 @@ class DataLoader:
 
     def __len__(self) -> int:
         """Where bad samples are dropped, the batches of an epoch without any."""
-        batches: Any = next(step for step in self.reader.reader.walk() if step.batched)
+        batches: Any = next(step for step in walk(self.reader.reader) if step.batched)
         samples: ReaderBase = batches.source
         return int(batches._count(samples.ticket_count(Epoch())))
 

@@ -3,8 +3,7 @@
 import numpy as np
 
 from ....readers import Field, ReaderBase
-from ....readers.engine.chunk import Array, Sample
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Sample, Spec
 from ....readers.errors import require
 from ....readers.host.opencv import cv2
 from ....readers.transforms.detection.outline import Outline, stacked
@@ -17,7 +16,7 @@ class _Maps(ImageTransform):
 
     def __init__(self, source: ReaderBase, shrink_ratio: float, total_epoch: int | None) -> None:
         self.use_field("image")
-        self.needs = ("image", "polygons", "ignore")
+        self.set_traits(needs=("image", "polygons", "ignore"))
         clipper()
         require(0 < shrink_ratio < 1, f"shrink_ratio must lie between 0 and 1, not {shrink_ratio}.")
         self.shrink_ratio, self.total_epoch = shrink_ratio, total_epoch

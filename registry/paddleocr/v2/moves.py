@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....readers.engine.chunk import Array
+from ....readers.engine import Array
 from ....readers.host.opencv import cv2
 
 #: By how many pixels a part that is zoomed by itself may lie off its place in the whole.

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....readers import Field, ReaderBase
-from ....readers.engine.chunk import Array, Sample
-from ....readers.engine.spec import Spec
+from ....readers.engine import Array, Sample, Spec
 from ....readers.errors import require
 from ....readers.host.opencv import cv2
 from ....readers.transforms.detection.outline import Outline, stacked
@@ -18,11 +17,9 @@ from .moves import Move, MovedPage, fitted, moved, shift, turn
 class PageStep(ColorImageStep):
     """A random operator on a page and its polygons."""
 
-    random = True
-
     def __init__(self, source: ReaderBase) -> None:
         super().__init__(source)
-        self.needs = ("image", "polygons", "texts", "ignore")
+        self.set_traits(needs=("image", "polygons", "texts", "ignore"))
 
     def output_spec(self, spec: Spec) -> Spec:
         return {**super().output_spec(spec), "polygons": Field(np.float32, (None, None, 2))}
@@ -39,7 +36,8 @@ class PageStep(ColorImageStep):
 class MovePage(PageStep):
     def __init__(self, source: ReaderBase, moves: Sequence[Move]) -> None:
         super().__init__(source)
-        self.moves, self.needs = moves, ("image", "polygons")
+        self.moves = moves
+        self.set_traits(needs=("image", "polygons"))
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
         page = MovedPage(self.image_of(sample), self.moves, rng)
@@ -91,8 +89,6 @@ class WarpPage(PageStep):
 
 class JitterColors(ColorImageStep):
     """Paddle's colour jitter, whose contrast turns about the level 74, and whose saturation is drawn twice."""
-
-    random = True
 
     def __init__(
         self, source: ReaderBase, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0

@@ -9,10 +9,7 @@ import numpy as np
 
 from ....readers import DataError, DecoratedReader, Field, LabelList, ReaderBase
 from ....readers.base import Reorder
-from ....readers.engine.chunk import Chunk, Sample
-from ....readers.engine.job import Job, note
-from ....readers.engine.randomness import Epoch, Indices, permute
-from ....readers.engine.spec import Spec
+from ....readers.engine import Chunk, Epoch, Indices, Job, Sample, Spec, Traits, note, permute, walk
 from ....readers.errors import require
 
 _NAMES = re.compile(r'\[ *"')
@@ -48,13 +45,13 @@ class DataSetLines(LabelList):
 
 
 def lines_of(reader: ReaderBase) -> DataSetLines:
-    return next(step for step in reader.walk() if isinstance(step, DataSetLines))
+    return next(walk(reader))  # type: ignore[no-any-return]
 
 
 def line_numbers(reader: ReaderBase, indices: Indices, epoch: Epoch) -> Indices:
     """Which lines of the label files a reader's samples are."""
     tickets = Chunk.tickets(indices)
-    for step in reversed(list(reader.walk())):
+    for step in reversed(list(walk(reader))):
         if isinstance(step, Reorder):
             tickets = step.route(tickets, epoch)
     return tickets.indices
@@ -73,6 +70,7 @@ class ShareOfLines(Reorder):
         self.starts = np.cumsum([0, *np.rint(self.lengths * np.array(ratios)).astype(np.int64)])
         require(self.starts[-1], "these ratios leave no line. Raise them.")
         self.redraw = redraw
+        self.set_traits(order="by_epoch" if redraw else "fixed")
 
     def ticket_count(self, epoch: Epoch) -> int:
         return int(self.starts[-1])
@@ -92,7 +90,7 @@ class ShareOfLines(Reorder):
 class FirstFields(DecoratedReader):
     """Names the path as operators expect it. `epoch` is that of the shrink schedule: a number, or the running one."""
 
-    neutral_options = ("epoch",)
+    traits = Traits(reads="plan", unsaved=("epoch",))
 
     def __init__(self, source: ReaderBase, epoch: int | None) -> None:
         self.epoch = epoch
@@ -100,9 +98,6 @@ class FirstFields(DecoratedReader):
     @property
     def spec(self) -> Spec:
         return self._named(self.source.spec, Field(np.int64))
-
-    def source_cursor(self, cursor: int) -> int:
-        return cursor
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk = job.load(self.source, tickets)

@@ -8,8 +8,7 @@ import numpy as np
 from ....readers import DataError, ReaderBase
 from ....readers.base import Reorder
 from ....readers.decorators.multi_scale import MultiScale
-from ....readers.engine.chunk import Array, Chunk
-from ....readers.engine.randomness import Epoch
+from ....readers.engine import Array, Chunk, Epoch
 from .sources import DataSetLines, line_numbers, lines_of
 
 
@@ -36,9 +35,7 @@ class SizedLines(DataSetLines):
 
 
 def _proportions(reader: ReaderBase) -> Array:
-    lines = lines_of(reader)
-    assert isinstance(lines, SizedLines)
-    return lines.proportions
+    return lines_of(reader).proportions  # type: ignore[attr-defined,no-any-return]
 
 
 class SortByWidth(Reorder):

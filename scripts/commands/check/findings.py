@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from ....readers import DecoratedReader, EncodeText, ReaderBase
-from ....readers.engine.chunk import Array, Chunk, Sample
-from ....readers.engine.job import Job
+from ....readers.engine import Array, Chunk, Job, Sample
 
 
 @dataclass
@@ -65,6 +64,8 @@ Measure = Callable[[Findings, Sample, int], None]
 class Gauge(DecoratedReader):
     """Calls `measure` with the findings, each passing sample and its origin."""
 
+    deferred = True
+
     def __init__(self, source: ReaderBase, measure: Measure, counts: bool = False) -> None:
         self.measure, self.counts = measure, counts
 
@@ -73,13 +74,6 @@ class Gauge(DecoratedReader):
         if name == "source" or name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.source, name)
-
-    @property
-    def deferred(self) -> bool:
-        return True
-
-    def preferred_worker(self, tickets: Chunk) -> int | None:
-        return self.source.preferred_worker(tickets)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         chunk = job.load(self.source, tickets)

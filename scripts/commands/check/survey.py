@@ -7,34 +7,24 @@ from functools import partial
 from typing import Any, Literal
 
 from ....readers import (
-    Batch,
-    Bucket,
     Concat,
     DecodeImage,
     DecoratedReader,
     EncodeText,
-    Generator,
-    Mix,
     Multiprocess,
     OnError,
     ReaderBase,
     ReaderError,
-    Repeat,
-    Shard,
-    Skip,
     Take,
 )
 from ....readers.base import Reorder
-from ....readers.engine.chunk import Chunk
-from ....readers.engine.job import Job
+from ....readers.engine import Chunk, Epoch, Job, Run, by_uid, named, probe
 from ....readers.engine.origins import describe_origin
-from ....readers.engine.randomness import Epoch
-from ....readers.engine.run import Observer, Run, Watch
+from ....readers.engine.run import Observer, Watch
 from ....readers.engine.tally import BadSample, Report
 from ....registry.build import build
 from ....registry.config.keys import Config
-from ....registry.main import hold, open_section, plan_of
-from ....registry.paddleocr.v1.lanes import Lanes
+from ....registry.main import check_sections, hold, open_section, plan_of
 from ....registry.plan import Plan, Step
 from . import findings as measures
 from .findings import Findings, Gauge
@@ -61,6 +51,7 @@ class Survey(Observer):
         try:
             self._config, name = open_section(config, mode)
             plan = plan_of(self._config, name, mode)
+            check_sections(self._config, name, mode, plan)
         except ReaderError as error:
             return self._fail(error)
         for part, outer_steps in _passes(plan, []):
@@ -88,19 +79,19 @@ class Survey(Observer):
     def _read_through(self, section: str, plan: Plan, outer_steps: list[Step]) -> None:
         chain = self._chain(plan, outer_steps, gauged=True)
         reader = Multiprocess(_Emptied(_guarded(chain)), self.workers)
-        self.readers.update(reader.by_uid())
+        self.readers.update(by_uid(reader))
         self._known_bad = set(self.bad) if plan.parts else set()
         run = Run(Epoch(hold(self._config, section, reader).seed), watch=Watch(self))
         try:
             reader.reinit()
-            for _ in run.results(reader, 0, chain.chunk_rows if chain.batched else _TASK_ROWS):
+            for _ in run.results(reader, 0, 1 if chain.batched else _TASK_ROWS):
                 pass
         finally:
             reader.close()
             self.notes = self.notes | run.tally.notes if plan.parts else self.notes + run.tally.notes
 
     def _source(self, plan: Plan) -> ReaderBase:
-        if _is(plan.source, Lanes):  # A PaddleOCR reader class needs its own number of workers.
+        if plan.source.traits.rows == "batches":  # A PaddleOCR reader class needs its own number of workers.
             return build(self._config, plan)
         if not plan.parts:
             return build(self._config, replace(plan, steps=[], on_error="raise"))
@@ -113,7 +104,7 @@ class Survey(Observer):
             )
 
     def _chain(self, plan: Plan, outer_steps: list[Step], gauged: bool) -> ReaderBase:
-        reader = self._source(plan)
+        reader: Any = self._source(plan)
         steps, batch = _changing_steps(plan, outer_steps)
         if self.most is not None:
             reader = Take(reader, self.most)
@@ -121,18 +112,18 @@ class Survey(Observer):
         counted = not gauged or bool(plan.parts)
         if not counted:
             reader = Gauge(reader, measures.identify, counts=True)
-            if not any(_is(step, DecodeImage) for step in steps):
+            if not any(map(_decodes, steps)):
                 reader = Gauge(reader, partial(measures.measure_image, "image"))
         for step in steps:
-            if _is(step, DecoratedReader) and step.make.collects(reader):
+            if step.traits.collects(reader.lossy):
                 reader, counted = _guarded(reader if counted else Gauge(reader, measures.count_good)), True
             with self._config.at(step.key):
-                reader = ReaderBase.named(step.make(reader, **step.options), step.name)
-            if gauged and isinstance(reader, DecodeImage):
+                reader = named(step.make(reader, **step.options), step.name)
+            if gauged and _decodes(step):
                 reader = Gauge(reader, partial(measures.measure_image, reader.field))
-            elif gauged and isinstance(reader, EncodeText):
+            elif gauged and _encodes(step):
                 reader.source = Gauge(reader.source, partial(measures.measure_label, reader))
-        if gauged and not plan.parts and not any(_is(step, EncodeText) for step in steps):
+        if gauged and not plan.parts and not any(map(_encodes, steps)):
             reader = Gauge(reader, measures.measure_texts)
         if gauged and batch and (free := _free_fields(batch)) is not None:
             reader = Gauge(reader, partial(measures.measure_shapes, self._config.dotted(batch.key), free))
@@ -144,7 +135,7 @@ class Survey(Observer):
             reader = build(self._config, plan)
             try:
                 if not self.bad and not any(len(shapes) > 1 for shapes in self.findings.shapes.values()):
-                    reader.probe()
+                    probe(reader)
             finally:
                 reader.close()
         except Exception as error:
@@ -153,9 +144,6 @@ class Survey(Observer):
 
 class _Emptied(DecoratedReader):
     """Keeps the pixels in the workers."""
-
-    def preferred_worker(self, tickets: Chunk) -> int | None:
-        return self.source.preferred_worker(tickets)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         return job.load(self.source, tickets).with_columns({})
@@ -169,8 +157,16 @@ def _is(step: Step, *kinds: type) -> bool:
     return isinstance(step.make, type) and issubclass(step.make, kinds)
 
 
+def _decodes(step: Step) -> bool:
+    return _is(step, DecodeImage)
+
+
+def _encodes(step: Step) -> bool:
+    return _is(step, EncodeText)
+
+
 def _takes_turns(plan: Plan) -> bool:
-    return _is(plan.source, Concat, Mix)
+    return bool(plan.parts) and plan.source.traits.rows != "joins"
 
 
 def _passes(plan: Plan, outer_steps: list[Step]) -> Iterator[tuple[Plan, list[Step]]]:
@@ -183,30 +179,30 @@ def _passes(plan: Plan, outer_steps: list[Step]) -> Iterator[tuple[Plan, list[St
 
 def _changing_steps(plan: Plan, outer_steps: list[Step]) -> tuple[list[Step], Step | None]:
     """The steps that single samples go through, and the one that makes batches of them."""
-    if _is(plan.source, Lanes):
+    if plan.source.traits.rows == "batches":
         return [], None
     steps: list[Step] = []
     in_file_order = True
     for number, step in enumerate([*plan.steps, *outer_steps]):
-        if _is(step, Batch, Bucket):
+        if step.traits.rows == "batches":
             return steps, step
-        if _is(step, Take, Skip):
+        if step.traits.rows == "cuts":
             # In file order they mark out a split, and a generator may rely on them to end.
-            if number < len(plan.steps) and (in_file_order or _is(plan.source, Generator)):
+            if number < len(plan.steps) and (in_file_order or "function" in plan.source.options):
                 steps.append(step)
-        elif _is(step, Reorder, Repeat):
+        elif _is(step, Reorder) or step.traits.rows == "repeats":
             in_file_order = False
-            if _is(step, Shard) and step.options.get("mask"):
+            if step.options.get("mask"):
                 steps.append(replace(step, options={**step.options, "num_shards": 1, "shard_id": 0}))
-        elif not _is(step, OnError) and getattr(step.make, "neutral_options", ()) != ("*",):
+        elif not (step.traits.guards or step.traits.neutral):
             steps.append(step)
     return steps, None
 
 
 def _free_fields(batch: Step) -> list[str] | None:
     """The fields whose shapes may differ within a batch. None: all of them."""
-    options: dict[str, Any] = batch.options
-    if batch.make is not Batch or options.get("pad") is True or options["batch_size"] == 1:
+    options = batch.all_options
+    if options.get("pad", True) is True or options["batch_size"] == 1:
         return None
     named = (options.get(option) or [] for option in ("pad", "lod", "lists"))
     return [name for names in named for name in ([names] if isinstance(names, str) else names)]

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ....readers import ImageFolder
 from ....readers.errors import log
 from .findings import repeated
 from .survey import Survey
@@ -89,18 +88,17 @@ def _shared(train: Survey, other: Survey) -> list[dict[str, str]]:
 
 def _renumbered(train: Survey, other: Survey) -> list[str]:
     """A class that one split lacks shifts the numbers of those after it."""
-    trained = {
-        (name, number)
-        for reader in train.readers.values()
-        if isinstance(reader, ImageFolder)
-        for number, name in enumerate(reader.classes)
-    }
+    trained = {(name, number) for classes in _class_lists(train) for number, name in enumerate(classes)}
     numbers = dict(trained)
-    for reader in other.readers.values():
-        for number, name in enumerate(reader.classes if isinstance(reader, ImageFolder) else ()):
-            if name in numbers and (name, number) not in trained:
-                return [
-                    f"The class {name!r} has the number {number} here, but {numbers[name]} in training. "
-                    "Set `classes` to the training folder."
-                ]
+    for number, name in (pair for classes in _class_lists(other) for pair in enumerate(classes)):
+        if name in numbers and (name, number) not in trained:
+            return [
+                f"The class {name!r} has the number {number} here, but {numbers[name]} in training. "
+                "Set `classes` to the training folder."
+            ]
     return []
+
+
+def _class_lists(survey: Survey) -> list[tuple[str, ...]]:
+    files = [reader for reader in survey.readers.values() if not reader.upstream]
+    return [role.classes for reader in files for role in reader.traits.roles.values() if role.kind == "class"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ....readers.engine.chunk import Array
+from ....readers.engine import Array
 from ....readers.host.opencv import cv2
 
 _CHARACTERS = list(string.digits + string.ascii_lowercase)

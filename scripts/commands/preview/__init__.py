@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 from ....readers import ReaderHolder
+from ....readers.engine import walk
 from ....readers.errors import require, require_count
 from ....registry import reader_main
 from ...common import add_config_arguments, config_from
@@ -30,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
         rows = itertools.chain.from_iterable(samples_of(batch, reader) for batch in holder)
         samples = list(itertools.islice(rows, options.samples))
     title = f"{Path(options.config).name}: {len(samples)} {options.mode} samples of epoch {options.epoch}"
-    page = render_page(title, " > ".join(step.step_name for step in reader.walk()), samples, Readable(reader))
+    page = render_page(title, " > ".join(step.step_name for step in walk(reader)), samples, Readable(reader))
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(page, encoding="utf-8", errors="backslashreplace")  # A file name may not be Unicode.
     print(f"Wrote {len(samples)} samples to {options.out.resolve().as_uri()}")

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....readers.engine.chunk import Array, Sample
-from ....readers.engine.marks import Mark, Marks
+from ....readers.engine import Array, Role, Roles, Sample
 from ....readers.transforms.image.targets import fill_of
 
 Color = tuple[int, int, int]
@@ -25,10 +24,12 @@ def color_of(number: int) -> Color:
 class Objects:
     """The fields of a sample that belong to one of its images."""
 
-    def __init__(self, sample: Sample, marks: Marks, image: str, classes: dict[str, Sequence[str]]) -> None:
+    def __init__(self, sample: Sample, roles: Roles, image: str, classes: dict[str, tuple[str, ...]]) -> None:
         self.sample = sample
-        self.marks = {name: mark for name, mark in marks.items() if mark.image == image and name in sample}
-        values = [name for name, mark in self.marks.items() if mark.role == "value"]
+        self.roles = {
+            name: role for name, role in roles.items() if role.follows_image and role.of == image and name in sample
+        }
+        values = [name for name, role in self.roles.items() if role.per_object and not role.moves]
         field = next((name for name in values if name in classes), "labels" if "labels" in values else None)
         self.labels = list(sample[field]) if field else []
         self.names = classes.get(field or "", ())
@@ -48,13 +49,13 @@ class Objects:
 
     def masks(self, height: int, width: int) -> Iterator[tuple[str, Array, dict[str, Color]]]:
         """For each mask that fits the image: its name, an RGBA layer, and the colours of its classes."""
-        for name, mark in self.marks.items():
-            if mark.role not in ("mask", "instances"):
+        for name, role in self.roles.items():
+            if role.kind != "mask":
                 continue
             mask, legend = np.asarray(self.sample[name]), {}
             layer = np.zeros((height, width, 4), np.uint8)
             if mask.shape in ((height, width), (height, width, 1)):
-                legend = _paint_ids(layer, name, mask.reshape(height, width), mark)
+                legend = _paint_ids(layer, name, mask.reshape(height, width), role)
             elif mask.shape[1:] == (height, width):
                 for row, plane in enumerate(self._rows(name)):
                     layer[plane != 0] = (*self._object(row)[1], 120)
@@ -64,11 +65,11 @@ class Objects:
 
     def drawings(self, shown_scale: float) -> Iterator[tuple[str, str]]:
         """For each field of boxes or points: its name, and SVG elements. Text and dots keep their size on the page."""
-        for name, mark in self.marks.items():
-            rows: Array = self._rows(name) if mark.role in ("boxes", "points") else np.empty(0)
-            if mark.role == "boxes" and rows.shape[1:] == (4,):
+        for name, role in self.roles.items():
+            rows: Array = self._rows(name) if role.kind in ("boxes", "points") else np.empty(0)
+            if role.kind == "boxes" and rows.shape[1:] == (4,):
                 yield name, "".join(self._box(row, box, 12 / shown_scale) for row, box in enumerate(rows.tolist()))
-            elif mark.role == "points" and rows.size:
+            elif role.kind == "points" and rows.size:
                 seen = [point for point in rows.reshape(-1, rows.shape[-1]).tolist() if point[2:] != [0]]
                 dot = '<circle cx="{:.1f}" cy="{:.1f}" r="{:.2f}"/>'
                 yield name, "".join(dot.format(*point[:2], 3 / shown_scale) for point in seen)
@@ -88,14 +89,14 @@ def _name_of(number: int, names: Sequence[str]) -> str:
     return str(names[number]) if 0 <= number < len(names) else str(number)
 
 
-def _paint_ids(layer: Array, name: str, mask: Array, mark: Mark) -> dict[str, Color]:
+def _paint_ids(layer: Array, name: str, mask: Array, role: Role) -> dict[str, Color]:
     ids, places = np.unique(np.nan_to_num(mask).astype(np.int64), return_inverse=True)
-    ignored = fill_of(name, np.result_type(mask, np.min_scalar_type(mark.fill or 0)), mark, None)[0]
+    ignored = fill_of(name, np.result_type(mask, np.min_scalar_type(role.fill or 0)), role, None)[0]
     # 0 is left clear, since it is usually the background.
     colors = {number: _IGNORED if number == ignored else color_of(number) for number in ids.tolist() if number}
     table = np.array([(*colors[number], 130) if number else (0, 0, 0, 0) for number in ids.tolist()], np.uint8)
     layer[...] = table[places.reshape(mask.shape)]
     return {
-        f"ignored ({number})" if color == _IGNORED else _name_of(number, mark.names): color
+        f"ignored ({number})" if color == _IGNORED else _name_of(number, role.classes): color
         for number, color in list(colors.items())[:_MOST_IDS]
     }

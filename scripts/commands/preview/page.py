@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from ....readers.engine.chunk import Array, Sample
+from ....readers.engine import Array, Sample
 from ....readers.host.opencv import cv2
 from .objects import Objects
 from .readable import Readable, summary
@@ -53,9 +53,9 @@ def render_page(title: str, description: str, samples: Sequence[Sample], readabl
     cards = [_card(sample, readable) for sample in samples]
     present = {name for sample in samples for name in sample}
     layers = {name: _OVERLAYS[name] for name in reversed(_OVERLAYS) if name in present}
-    for name, mark in readable.marks.items():
-        if name in present and mark.role in _SWITCHES:
-            layers[_SWITCHES[mark.role]] = (128, 128, 128), True
+    for name, role in readable.roles.items():
+        if name in present and role.kind in _SWITCHES:
+            layers[_SWITCHES[role.kind]] = (128, 128, 128), True
     switches = "".join(
         f'<label style="border-color: rgb{color}">'
         f'<input type="checkbox" id="{name}"{" checked" * checked}> {name}</label> '
@@ -80,20 +80,20 @@ def _card(sample: Sample, readable: Readable) -> str:
             labels.append(f'<h2 dir="auto">{escape(label)}</h2>')
         elif (
             name not in _OVERLAYS
-            and name not in readable.marks
+            and not readable.follows_image(name)
             and (picture := readable.pixels(sample, name)) is not None
         ):
             pixels, remark = picture
             height, width = pixels.shape[:2]
             over = "".join(_overlays(sample, height, width)) if name == "image" else ""
             zoom = max(1, _SHOWN_WIDTH // max(height, width))
-            objects = Objects(sample, readable.marks, name, readable.classes)
+            objects = Objects(sample, readable.roles, name, readable.classes)
             for field, layer, legend in objects.masks(height, width):
                 over += _image(layer, field, css_class="masks")
                 keys = (f'<span style="border-color: rgb{rgb}">{escape(word)}</span>' for word, rgb in legend.items())
                 labels.append(f'<p class="legend">{"".join(keys)}</p>')
             for field, drawing in objects.drawings(zoom):
-                switch = _SWITCHES[readable.marks[field].role]
+                switch = _SWITCHES[readable.roles[field].kind]
                 over += f'<svg class="{switch}" viewBox="0 0 {width} {height}">{drawing}</svg>'
             figures.append(f'<figure style="width: {width * zoom}px">{_image(pixels, name)}{over}</figure>')
             text += f" ({remark})" if remark else ""

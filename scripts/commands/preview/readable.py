@@ -1,25 +1,15 @@
 """Undoes what a chain did to its samples, as far as a person needs to make sense of them."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ....readers import (
-    DataError,
-    DecodeImage,
-    EncodeClass,
-    EncodeText,
-    Normalize,
-    ReaderBase,
-    ToTensor,
-)
-from ....readers.engine.chunk import Array, Sample
-from ....readers.engine.spec import describe
+from ....readers import DataError, EncodeText, ReaderBase
+from ....readers.engine import Array, Sample, describe, roles_of, walk
+from ....readers.engine.chain import carried
+from ....readers.engine.roles import Pixels, pixels_of
 from ....readers.host.opencv import cv2
-from ....readers.transforms.image.tracing import marks_of
-
-StepT = TypeVar("StepT", DecodeImage, EncodeClass, EncodeText, Normalize)
 
 _CHANNEL_COUNTS = (1, 3, 4)
 #: An array that no step is known to treat as an image needs sides this long to be shown as one.
@@ -31,18 +21,19 @@ class Readable:
     """Turns the fields of a reader's samples into pixels or text."""
 
     def __init__(self, reader: ReaderBase) -> None:
-        steps = list(reader.walk())
-        self._decoders, self._normalizers = _by_field(steps, DecodeImage), _by_field(steps, Normalize)
-        self._encoders = _by_field(steps, EncodeText)
-        self.marks = marks_of(reader)
+        self.roles = roles_of(reader)
+        self._encoders: dict[str, EncodeText] = {}
+        for step in walk(reader):
+            self._encoders = carried(step, self._encoders) | (
+                {step.field: step} if isinstance(step, EncodeText) else {}
+            )
         #: For each field of class numbers, their names.
-        self.classes = _class_names(steps)
-        self.classes.update((name, mark.names) for name, mark in self.marks.items() if mark.names)
+        self.classes = {name: role.classes for name, role in self.roles.items() if role.classes}
 
     def pixels(self, sample: Sample, name: str) -> tuple[Array, str] | None:
         """A field as height x width x RGB, with a remark if that is a guess. None: it is no image."""
-        value, normalizer = sample[name], self._normalizers.get(name)
-        known = name == "image" or name in self._decoders or normalizer is not None
+        value, made = sample[name], pixels_of(self.roles, name)
+        known = name == "image" or (name in self.roles and self.roles[name].kind == "image")
         if known and isinstance(value, bytes):
             decoded = cv2.imdecode(np.frombuffer(value, np.uint8), cv2.IMREAD_COLOR) if value else None
             return None if decoded is None else (decoded[..., ::-1], "still encoded")
@@ -51,15 +42,18 @@ class Readable:
             return None
         if image.ndim == 2:
             image = image[..., None]
-        elif _channels_first(image, normalizer):
+        elif _channels_first(image, made):
             image = np.moveaxis(image, -3, -1)
         if image.ndim == 4:  # Several crops.
             image = np.concatenate(list(image), axis=1)
         if image.shape[2] not in _CHANNEL_COUNTS or (not known and min(image.shape[:2]) < _SMALLEST_GUESS):
             return None
-        image, remark = _as_bytes(image, normalizer)
+        image, remark = _as_bytes(image, made)
         image = image.repeat(3, axis=2) if image.shape[2] == 1 else image[..., :3]
-        return image[..., ::-1] if name in self._decoders and self._decoders[name].color == "bgr" else image, remark
+        return image[..., ::-1] if made.color == "bgr" else image, remark
+
+    def follows_image(self, name: str) -> bool:
+        return name in self.roles and self.roles[name].follows_image
 
     def label(self, sample: Sample, name: str) -> str | None:
         """A field as the words that it stands for, if it is a label."""
@@ -71,7 +65,12 @@ class Readable:
                 return None
         if isinstance(value, (int, np.integer)) and 0 <= value < len(classes):
             return f"{classes[int(value)]} ({value})"
-        if len(classes) and name not in self.marks and describe(value).numeric and len(describe(value).shape) == 1:
+        if (
+            len(classes)
+            and not self.follows_image(name)
+            and describe(value).numeric
+            and len(describe(value).shape) == 1
+        ):
             numbers = np.asarray(value)
             return _several_classes(numbers[: sample.get(f"{name}_length")], classes)
         return value if name == "label" and isinstance(value, str) else None
@@ -94,35 +93,6 @@ def summary(value: object) -> str:
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
 
 
-def _by_field(steps: list[ReaderBase], kind: type[StepT]) -> dict[str, StepT]:
-    """The last step of a kind that worked on each field, by the name that the field has in the end."""
-    found: dict[str, StepT] = {}
-    for step in steps:
-        if isinstance(step, kind):
-            found[step.field] = step
-        found = _renamed(found, step)
-    return found
-
-
-def _renamed(fields: dict[str, Any], step: ReaderBase) -> dict[str, Any]:
-    return {getattr(step, "_step_renames", {}).get(name, name): value for name, value in fields.items()}
-
-
-def _class_names(steps: list[ReaderBase]) -> dict[str, Sequence[str]]:
-    """A file reader may have `classes` for its labels, or `class_names` by field. Several must agree."""
-    stated = []
-    for source in (step for step in steps if not step.upstream):
-        names, classes = getattr(source, "class_names", None), getattr(source, "classes", None)
-        usual = dict.fromkeys(("label", "labels"), classes) if isinstance(classes, (list, tuple)) else {}
-        stated.append({**usual, **(names if isinstance(names, dict) else {})})
-    found = {name: names for name, names in stated[0].items() if all(other.get(name) == names for other in stated)}
-    for step in steps:
-        if isinstance(step, EncodeClass):
-            found[step.field] = list(step.numbers)
-        found = _renamed(found, step)
-    return found
-
-
 def _several_classes(numbers: Array, classes: Sequence[str]) -> str | None:
     """Class numbers, or a share for each class. The shares that smoothing gave to all are left out."""
     if numbers.dtype.kind == "f" and len(numbers) == len(classes):
@@ -140,22 +110,22 @@ def _numbers(value: Any) -> Array:
     return array if array.dtype.kind in "biuf" else np.empty(())
 
 
-def _channels_first(image: Array, normalizer: Normalize | None) -> bool:
+def _channels_first(image: Array, made: Pixels) -> bool:
     first, last = image.shape[-3] in _CHANNEL_COUNTS, image.shape[-1] in _CHANNEL_COUNTS
-    return first and (not last or (normalizer is not None and normalizer.channels_first))
+    return first and (not last or bool(made.channels_first))
 
 
-def _as_bytes(image: Array, normalizer: Normalize | None) -> tuple[Array, str]:
+def _as_bytes(image: Array, made: Pixels) -> tuple[Array, str]:
     if image.dtype == np.uint8:
         return image, ""
     finite = np.isfinite(image)
     remarks = [] if finite.all() else ["has values that are not finite"]
     image = np.where(finite, image, 0).astype(np.float64)
     low, high = image.min(), image.max()
-    # to_tensor scales only some dtypes, and a later step may have normalised what it made.
-    if normalizer is not None and not isinstance(normalizer, ToTensor) and len(normalizer.mean) in (1, image.shape[2]):
-        image = (image * normalizer.std + normalizer.mean) / normalizer.scale
-        image *= 255 if normalizer.scale == 1 and image.max() < 1.001 else 1  # It was given values from 0 to 1.
+    if made.levels and len(made.levels[0]) in (1, image.shape[2]):
+        mean, std, scale = made.levels
+        image = (image * std + mean) / scale
+        image *= 255 if scale == 1 and image.max() < 1.001 else 1  # It was given values from 0 to 1.
     elif low >= 0 and high <= 1:
         image *= 255
     elif low < 0 or high > 255:

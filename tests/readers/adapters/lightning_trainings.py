@@ -112,7 +112,6 @@ LONE_WAYS = {
     "reloaded": (lambda: None, Reloading, {"reload_dataloaders_every_n_epochs": 1}),
     "peeked": (peeked, Model, {}),
     "combined": (lambda: {"long": bare("known")(), "short": bare("taken")()}, Model, {}),
-    "holder": (lambda: reader("known"), Model, {}),
 }
 
 
@@ -165,15 +164,10 @@ def other_ranks(record):
         record("lightning seeds", fit, TorchLoader(reader("known", seed=dist.get_rank())))
 
 
-class ReloadingBare(Model):
-    def train_dataloader(self):
-        return reader("known")
-
-
 def sound_habits(record):
     """Ways that look like those that are refused."""
     if record.ranks == 1:
-        record("lightning bare reloaded", fit, None, model=ReloadingBare(), reload_dataloaders_every_n_epochs=1)
+        record("lightning holder", fit, reader("known"))
         return
     record("lightning uneven limited", fit, bare("uneven")(), limit_train_batches=2)
     record("lightning uneven by steps", fit, bare("uneven")(), max_steps=2)

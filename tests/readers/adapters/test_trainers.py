@@ -127,8 +127,8 @@ def test_lightning_goes_on_after_an_exception_or_max_steps(recorded, plain_loop,
     assert recorded(0, 1)[f"lightning {how} {kind}"] == plain_loop(kind)
 
 
-def test_lightning_gives_a_bare_reader_that_is_built_anew_its_epoch(recorded, plain_loop):
-    assert recorded(0, 1)["lightning bare reloaded"] == plain_loop("known")
+def test_lightning_refuses_a_reader_without_a_loader(recorded):
+    assert "TorchLoader(reader)" in recorded(0, 1)["lightning holder"]
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -171,7 +171,6 @@ def test_the_data_module_evaluates(recorded, stage, rank, ranks):
         ("lightning wrapped", "known", 0, 1, ["step-2", "step-7"], "the TorchLoader itself"),
         ("lightning wrapped", "known", 1, 2, ["step-2", "step-4"], "the TorchLoader itself"),
         ("lightning wrapped_skipping", "skipping", 0, 1, ["step-2", "step-7"], "the TorchLoader itself"),
-        ("lightning holder", "known", 0, 1, ["epoch-6", "epoch-12"], "TorchLoader(reader)"),
         ("accelerate wrapped unsharded", "unsharded", 0, 1, ["step-2", "step-7"], "adapters.accelerate.prepare"),
     ],
 )

@@ -242,7 +242,7 @@ def test_rows_that_are_asked_for_in_no_order_get_a_warning(folder, decodings, ca
     assert "decodes the same blocks again and again" in caplog.text
 
 
-def test_a_users_reader_can_tell_its_blocks_or_keep_a_value_under_that_name():
+def test_a_users_reader_can_tell_its_blocks():
     class Plain(FileReader):
         def __len__(self):
             return 100
@@ -258,8 +258,6 @@ def test_a_users_reader_can_tell_its_blocks_or_keep_a_value_under_that_name():
 
     batches = read(config_of(Blocked, "shuffle", {"batch": 20}))
     assert [len(set(batch["x"] // 10)) for batch in batches] == [2] * 5
-    before, Plain.block_starts = xs(read(config_of(Plain, "shuffle", {"batch": 20}))), [0, 50]
-    assert xs(read(config_of(Plain, "shuffle", {"batch": 20}))) == before
 
 
 def test_the_guarantees_hold(folder):

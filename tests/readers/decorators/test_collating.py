@@ -68,11 +68,11 @@ def test_lod_takes_a_lone_string_for_one_item(size, text):
     assert [count for batch in found for count in np.diff(batch["x_lod"])] == [1, 2, 0, 1]
 
 
-def test_lod_keeps_bytes_whole_and_says_that_it_splits_plain_text(caplog):
+def test_lod_keeps_bytes_and_text_whole():
     assert batches([b"ab", b"c"], 2, lod=["x"])[0]["x"] == [b"ab", b"c"]
     [batch] = r.Batch(r.Memory({"word": ["ab", "c"]}), 2, lod=["word"])
-    assert batch["word"] == ["a", "b", "c"]
-    assert "into its characters" in caplog.text
+    assert batch["word"] == ["ab", "c"]
+    assert batch["word_lod"].tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from feedline import readers as r
+from feedline.readers.engine.chain import walk
 from feedline.readers.engine.randomness import Epoch
 from support import values
 
@@ -40,7 +41,7 @@ def grow(chance, reader, rows, depth):
             return r.Shard(reader, 2, n % 2), rows[n % 2 :: 2]
         case "prefetch":
             return r.Prefetch(reader, n), rows
-        case "cache" if all(step.deferred and not isinstance(step, (r.Zip, r.Cache)) for step in reader.walk()):
+        case "cache" if all(step.deferred and not isinstance(step, (r.Zip, r.Cache)) for step in walk(reader)):
             return r.Cache(reader), rows
         case "cast":
             return r.Cast(r.Cast(reader, "int32"), "int64"), rows
@@ -90,7 +91,7 @@ def test_a_chain_equals_its_model(seed):
     expected = ([rows[at : at + size] for at in range(0, len(rows), size)] * repeats)[:most]
     with r.ReaderHolder(reader) as holder:
         assert values(holder) == values(holder) == expected
-        if all(step.indexed and not step.lossy for step in reader.walk()):
+        if all(step.indexed and not step.lossy for step in walk(reader)):
             assert len(holder) == len(expected)
         assert reader.row_count(Epoch()) in (None, len(expected))
         check_resuming(reader, expected, chance)

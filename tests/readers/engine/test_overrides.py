@@ -168,5 +168,5 @@ def test_a_subclass_that_overrides_nothing_keeps_the_fast_path(monkeypatch):
         pass
 
     expected = [sample["image"] for sample in readers.Normalize(pictures())]
-    monkeypatch.setattr(readers.Normalize, "apply", None)
+    monkeypatch.setattr(readers.Normalize, "apply", lambda *_: 1 / 0)
     assert np.array_equal([sample["image"] for sample in Plain(pictures())], expected)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from feedline import readers as r
+from feedline.readers import Traits
 from support import numbers, read, values
 
 
@@ -31,7 +32,7 @@ class Reading(r.FileReader):
 
 
 class Drawing(r.Transform):
-    draws = 1
+    traits = Traits(draws=1)
 
     def __init__(self, source, fill):
         self.fill = fill

@@ -12,6 +12,7 @@ import pytest
 import fuzzing
 from feedline import readers
 from feedline.readers import DataError, Profiler, kernels
+from feedline.readers.engine.chain import walk
 from feedline.readers.kernels import jpeg, render
 from feedline.registry import reader_main
 from kernel_paths import COMPILED, kernels_set, needs_kernels
@@ -244,7 +245,7 @@ def test_the_profiler_charges_decoding_to_the_decoder(rendered):
     config = config_of("memory", *PHOTO, {"batch": 4}, data=[{"image": encoded(picture(200, 300), ".jpg")}] * 8)
     with kernels_set("portable"), reader_main(config, "train") as reader, Profiler(reader) as profile:
         list(reader)
-    costs = [profile._recording.costs[step._step_uid] for step in reader.reader.walk()][1:5]
+    costs = [profile._recording.costs[step.facts.uid] for step in walk(reader.reader)][1:5]
     assert rendered.count(bytes) >= 8
     assert [cost.loaded_rows for cost in costs] == [8] * 4
     assert all(cost.in_caller > 0 for cost in costs)

@@ -37,7 +37,7 @@ def cache(private_environment, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith(("AWS_", "FEEDLINE_REMOTE")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr("feedline.readers.storage.versions._RETRY_DELAYS", (0.01,) * 4)
+    monkeypatch.setattr("feedline.readers.storage.versions._RETRY_DELAYS", (0.01,) * 6)
     monkeypatch.setattr("feedline.readers.engine.job._RETRY_DELAYS", (0.01,) * 4)
     return folder / "feedline/remote-v1"
 

@@ -22,7 +22,7 @@ def web(private_environment, tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith("FEEDLINE_REMOTE"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr("feedline.readers.storage.versions._RETRY_DELAYS", (0.001,) * 4)
+    monkeypatch.setattr("feedline.readers.storage.versions._RETRY_DELAYS", (0.001,) * 6)
     monkeypatch.setattr("feedline.readers.engine.job._RETRY_DELAYS", (0.001,) * 4)
     for number in range(12):
         (tmp_path / f"{number}.png").write_text(f"image {number}")

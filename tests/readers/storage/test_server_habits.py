@@ -150,12 +150,12 @@ def test_a_url_is_quoted_only_where_it_must_be(web, written, sent):
     assert {target for _, target in web.requests} == {sent}
 
 
-@pytest.mark.parametrize(("place", "sent"), [("/list.txt?a=%2F%7E",) * 2, ("/a list.txt", "/a%20list.txt")])
-def test_so_is_the_target_of_a_redirect(web, place, sent):
+@pytest.mark.parametrize("place", ["/list.txt?a=%2F%7E", "/a%20list.txt"])
+def test_a_redirect_is_followed_as_it_is_written(web, place):
     (web.folder / "a list.txt").write_bytes(LIST)
     web.special = lambda request: request.path == "/moved" and request.answer(302, Location=place)
     assert len(LabelList(f"{web.url}/moved")) == 500
-    assert {target for _, target in web.requests} == {"/moved", sent}
+    assert {target for _, target in web.requests} == {"/moved", place}
 
 
 def test_proxies_by_the_variables_unless_fsspec_has_one(web, monkeypatch):

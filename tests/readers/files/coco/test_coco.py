@@ -189,7 +189,12 @@ def with_areas(sample):
 
 def test_an_object_leaves_with_all_its_values(coco):
     renamed = {"rename": {"columns": {"boxes": "bboxes", "labels": "kinds"}}}
-    steps = "decode_image", {"map": {"function": with_areas}}, renamed, {"center_crop": 20}
+    steps = (
+        "decode_image",
+        {"map": {"function": with_areas, "spec": {"areas": {"per_object": True}}}},
+        renamed,
+        {"center_crop": 20},
+    )
     [first, *_] = read(coco(changed("annotations", 0, iscrowd=1), *steps, keypoints=True))
     found = [first[name].tolist() for name in ("bboxes", "kinds", "crowd", "areas", "keypoints")]
     assert found == [[[0, 3, 2, 8]], [2], [True], [50], [[[0, 0, 0]] * 3]]

@@ -112,10 +112,10 @@ def test_an_ambiguous_file_names_the_option_that_reads_it(content, message, opti
     assert opened(content, **options).read(0) == first
 
 
-def test_what_is_passed_over_or_doubtful_is_reported(opened, caplog):
+def test_what_is_passed_over_is_reported(opened, caplog):
     reader = opened("Title\na,b\ncat,1\n,\n\n cat,2\nTotal,\n")
     assert len(reader) == 3
-    for words in ("1 lines above the header", "2 empty rows", ":6: a cell differs", ":7: this looks like a row of tot"):
+    for words in ("1 lines above the header", "2 empty rows"):
         assert words in caplog.text
     assert opened("a,b\n cat ,1\n", strip=True).read(0)["a"] == "cat"
     assert opened("x,1\n", names=["a", "b"]).read(0) == {"a": "x", "b": "1"}

@@ -26,7 +26,7 @@ def zstd(data):
     return zstandard.compress(data[:20]) + zstandard.compress(data[20:])
 
 
-PACKERS = [pytest.param(gzip.compress, id="gz"), pytest.param(zstd, id="zst", marks=needs("zstandard"))]
+PACKERS = [pytest.param(gzip.compress, id="gz"), pytest.param(zstd, id="zst", marks=needs("zstandard", "backports"))]
 
 
 @pytest.fixture

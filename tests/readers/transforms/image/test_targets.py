@@ -13,6 +13,7 @@ from feedline.registry.names import BUILT_IN
 from support import config_of, encoded, read
 
 NAMED = {"masks": ["mask", "instances"], "boxes": ["boxes"], "points": ["points"]}
+NAMED["per_object"] = ["names", "instances", "points", "polygons"]
 TURNING = ("random_rotation",)
 
 
@@ -130,7 +131,7 @@ def test_each_of_several_crops_gets_its_own_targets(step, crops):
     check_reader(config, workers=())
 
 
-def test_values_for_each_box_are_found_and_the_spec_holds():
+def test_values_for_each_box_go_with_it_and_the_spec_holds():
     data = [{**sample, "size": np.array([7, 9])} for sample in scenes()]
     config = config_of(
         "memory", {"random_crop": {"size": 40, **NAMED}}, {"letterbox": {"size": 64, "fill": 0}}, data=data
@@ -151,6 +152,7 @@ def test_fields_that_nobody_named_stay_as_they_are():
 
 IDS = np.array([[1, 2, 0], [3, 0, 0]], np.uint8)
 PAIR = {"image": np.dstack([IDS] * 3), "mask": cv2.imencode(".png", IDS)[1].tobytes()}
+SEG = {"seg": {"role": "mask"}}
 FLIP = {"random_horizontal_flip": {"prob": 1}}
 
 
@@ -158,8 +160,12 @@ FLIP = {"random_horizontal_flip": {"prob": 1}}
     ("between", "image", "mask"),
     [
         ({"map": {"function": lambda sample: dict(sample)}}, "image", "mask"),
-        ({"map": {"function": lambda s: {"image": s["image"], "seg": s["mask"].astype(int)}}}, "image", "seg"),
-        ({"map": {"function": np.copy, "input_columns": "mask", "output_columns": "seg"}}, "image", "seg"),
+        (
+            {"map": {"function": lambda s: {"image": s["image"], "seg": s["mask"].astype(int)}, "spec": SEG}},
+            "image",
+            "seg",
+        ),
+        ({"map": {"function": np.copy, "input_columns": "mask", "output_columns": "seg", "spec": SEG}}, "image", "seg"),
         ({"rename": {"columns": {"mask": "seg", "image": "pixels"}}}, "pixels", "seg"),
         ({"rename": {"columns": {"mask": "image", "image": "mask"}}}, "mask", "image"),
         ({"cast": {"dtype": "int64", "columns": "mask"}}, "image", "mask"),
@@ -243,7 +249,8 @@ def test_boxes_cannot_move_after_batch():
 
 
 @pytest.mark.parametrize(
-    ("field", "interpolation", "warned"), [("mask", "bilinear", True), ("gt", "area", True), ("mask", "nearest", False)]
+    ("field", "interpolation", "warned"),
+    [("mask", "bilinear", True), ("seg", "area", True), ("mask", "nearest", False)],
 )
 def test_smoothing_what_looks_like_a_mask_draws_a_warning(field, interpolation, warned, caplog):
     step = {"resize": {"size": 9, "field": field, "interpolation": interpolation}}

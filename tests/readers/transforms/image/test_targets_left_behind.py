@@ -93,8 +93,8 @@ def test_another_number_is_not_taken_for_the_images_id(tmp_path):
     assert len(read(config_of("coco", classify, "decode_image", **coco(tmp_path, "cat")))) == 2
 
 
-@pytest.mark.parametrize(("other", "warned"), [("dog", True), ("cat", False)])
-def test_joined_files_with_other_classes_draw_a_warning(other, warned, tmp_path, caplog):
-    sources = [{"reader_function": "coco", **coco(tmp_path, name)} for name in ("cat", other)]
-    read(config_of("concat", "decode_image", readers=sources))
-    assert ("the same `classes`" in caplog.text) == warned
+def test_joined_files_need_the_same_classes(tmp_path):
+    cat, dog = ({"reader_function": "coco", **coco(tmp_path, name)} for name in ("cat", "dog"))
+    assert len(read(config_of("concat", "decode_image", readers=[cat, cat]))) == 4
+    with pytest.raises(ConfigError, match="the same `classes`"):
+        read(config_of("concat", readers=[cat, dog]))

@@ -11,28 +11,20 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..base import DecoratedReader, ReaderBase, Reorder
-from ..engine.randomness import Epoch
+from ..base import DecoratedReader, ReaderBase
+from ..engine import Epoch, shares_of, walk
+from ..engine.places import Mark
 from ..errors import ConfigError, StateError
 from ..host.ranks import rank_and_world_size
-from .combine import Combiner
-from .marks import Mark
-from .mix import Mix
-from .pooled import PooledDecorator
-from .repeat import Repeat
-from .shard import splitting_steps
-from .shuffle import Shuffle
-from .take import Skip, Take
-
-_ORDERING = (Reorder, Repeat, Combiner)
+from .description import effective_steps
 
 
 def save_extras(reader: ReaderBase, epoch: Epoch, cursor: int) -> dict[str, Any]:
     extras: dict[str, Any] = {}
     marks = _follow_marks(reader, epoch, cursor, lambda: None)
     if marks or (cursor and _pooling_a_shard(reader)):
-        extras["marks"] = {"rank": _rank(), "shards": _shards(reader), "places": marks}
-    if cursor and any(isinstance(step, _ORDERING) for step in reader.walk()):
+        extras["marks"] = {"rank": _rank(), "shards": [shard for shard, _ in shares_of(reader)], "places": marks}
+    if cursor and any(map(_orders, walk(reader))):
         extras["reads_ahead"] = _changed_by_reading_ahead(reader)
     return extras
 
@@ -40,7 +32,7 @@ def save_extras(reader: ReaderBase, epoch: Epoch, cursor: int) -> dict[str, Any]
 def restore_extras(reader: ReaderBase, epoch: Epoch, cursor: int, state: Mapping[str, Any]) -> None:
     present = _changed_by_reading_ahead(reader)
     if differing := set(state.get("reads_ahead", present)) ^ set(present):
-        step = _effective_steps(reader)[min(differing)]
+        step = effective_steps(reader)[min(differing)]
         raise StateError(
             f"The state was saved mid-epoch {'without' if min(differing) in present else 'with'} prefetch or "
             f"multiprocess before {step.step_name}, which changes the order. Restore the old config, or use a state "
@@ -48,7 +40,7 @@ def restore_extras(reader: ReaderBase, epoch: Epoch, cursor: int, state: Mapping
         )
     if "marks" not in state:
         return
-    same_shards = state["marks"]["shards"] == _shards(reader)
+    same_shards = state["marks"]["shards"] == [shard for shard, _ in shares_of(reader)]
     if not same_shards and (pooling := _pooling_a_shard(reader)):
         raise StateError(
             f"The state was saved mid-epoch by another shard. {pooling.step_name} makes other rows of each shard, so "
@@ -60,10 +52,6 @@ def restore_extras(reader: ReaderBase, epoch: Epoch, cursor: int, state: Mapping
         _follow_marks(reader, epoch, cursor, lambda: next(saved, None))
 
 
-def _shards(reader: ReaderBase) -> list[int]:
-    return [int(step.shard_id) for step in splitting_steps(reader)]
-
-
 def _rank() -> int | None:
     """A user's reader may pick its rank's share itself."""
     with suppress(ConfigError):
@@ -72,44 +60,40 @@ def _rank() -> int | None:
 
 
 def _pooling_a_shard(reader: ReaderBase) -> ReaderBase | None:
-    return next((step for step in reader.walk() if isinstance(step, PooledDecorator) and splitting_steps(step)), None)
+    pooling = (step for step in walk(reader) if step.traits.rows == "regroups" and step.source_place(Epoch(), 1))
+    return next(filter(shares_of, pooling), None)
 
 
 def _follow_marks(reader: ReaderBase, epoch: Epoch, cursor: int, saved: Callable[[], Any]) -> list[Mark]:
     """Go down the chain as a resumed pass would, and give each step that keeps marks the next of the saved ones."""
-    marks = []
+    marks: list[Mark] = []
     while cursor and not reader.indexed and isinstance(reader, DecoratedReader):
-        if isinstance(reader, Take) and reader.packs:
-            cursor = reader.mark_at(epoch, cursor).source_cursor
-        elif isinstance(reader, (Repeat, Take)):
+        if (kept := reader.facts.marks) is not None:
             if (numbers := saved()) is not None:
                 if not all(type(number) is int and number >= 0 for number in numbers) or [*numbers[:1]] != [cursor]:
                     raise ValueError(f"mark {numbers!r}")
-                reader.marks.restore(epoch, Mark(*numbers))
-            if (mark := reader.marks.find(epoch, cursor)) is None:
-                break
-            marks.append(mark)
-            cursor = mark.source_cursor
-            epoch = epoch.branch(mark.number) if isinstance(reader, Repeat) else epoch
-        elif hasattr(reader, "_step_pool_start"):
-            cursor = reader._step_pool_start(cursor)
-        elif not isinstance(reader, Skip):
-            cursor = reader.source_cursor(cursor) or 0
+                kept.restore(epoch, Mark(*numbers))
+            marks += filter(None, [kept.find(epoch, cursor)])
+        epoch, cursor, _ = reader.source_place(epoch, cursor) or (epoch, 0, False)
         reader = reader.source
     return marks
 
 
-def _effective_steps(reader: ReaderBase) -> list[ReaderBase]:
-    return [step for step in reader.walk() if "*" not in step.neutral_options]
+def _orders(step: ReaderBase) -> bool:
+    return (
+        bool(step.upstream)
+        and step.traits.rows != "batches"
+        and (step.traits.order != "kept" or step.traits.rows == "repeats")
+    )
 
 
 def _changed_by_reading_ahead(reader: ReaderBase) -> list[int]:
     """Reading ahead hands on a stream of finished rows: they have no index, and those dropped are not counted."""
     changed = []
-    for number, step in enumerate(_effective_steps(reader)):
-        if isinstance(step, _ORDERING):
-            hidden = [s.upstream[0] for s in step.walk() if getattr(s, "_step_reads_ahead", False)]
-            uses_index = isinstance(step, (Shuffle, Mix, Repeat))
+    for number, step in enumerate(effective_steps(reader)):
+        if _orders(step):
+            hidden = [s.upstream[0] for s in walk(step) if s.traits.reads_ahead]
+            uses_index = step.traits.order == "by_epoch" or step.traits.rows == "repeats"
             if any(source.lossy or (uses_index and source.indexed) for source in hidden):
                 changed.append(number)
     return changed

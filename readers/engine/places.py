@@ -1,7 +1,7 @@
-"""Where a step that numbers its rows anew stood in its source, so that resuming need not count from the start.
+"""Where a step stands in its source, so that resuming need not count from the start.
 
-The cursor keeps its meaning, since states and the draws of `bucket` rely on it. A state holds the marks beside it, and
-one without them is resumed by counting.
+A step that numbers its rows anew keeps marks. A state holds them beside the cursor, and one without is resumed by
+counting.
 """
 
 from collections import deque
@@ -9,10 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.randomness import Epoch, Indices
+from .randomness import Epoch, Indices
 
 #: Far more chunks than can be read ahead of the cursor.
 _KEPT = 4096
+
+
+class Place(NamedTuple):
+    """From where a resumed pass reads a step's source."""
+
+    epoch: Epoch
+    cursor: int
+    #: Whether just the source's rows before the cursor are used up, so that other ranks could share out the rest.
+    exact: bool = True
 
 
 class Mark(NamedTuple):
