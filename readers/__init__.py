@@ -12,12 +12,14 @@ from .files import *  # noqa: F403
 from .holder import ReaderHolder
 from .profiling import Profiler
 from .transform import Transform
-from .transforms import detection, image, text
+from .transforms import audio, detection, image, text, video
+from .transforms.audio import *  # noqa: F403
 from .transforms.detection import *  # noqa: F403
 from .transforms.image import *  # noqa: F403
 from .transforms.image.geometry import GeometricTransform
 from .transforms.partners import PartnerTransform
 from .transforms.text import *  # noqa: F403
+from .transforms.video import *  # noqa: F403
 from .workers import *  # noqa: F403
 
 __all__ = [
@@ -40,3 +42,4 @@ __all__ = [
     "WorkerError",
 ]
 __all__ += files.__all__ + decorators.__all__ + image.__all__ + text.__all__ + detection.__all__ + workers.__all__
+__all__ += audio.__all__ + video.__all__

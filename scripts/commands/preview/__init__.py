@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> None:
         rows = itertools.chain.from_iterable(samples_of(batch, reader) for batch in holder)
         samples = list(itertools.islice(rows, options.samples))
     title = f"{Path(options.config).name}: {len(samples)} {options.mode} samples of epoch {options.epoch}"
-    page = render_page(title, " > ".join(step.step_name for step in walk(reader)), samples, Readable(reader))
+    page = render_page(title, " > ".join(step.step_name for step in walk(reader)), samples, reader)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_text(page, encoding="utf-8", errors="backslashreplace")  # A file name may not be Unicode.
     print(f"Wrote {len(samples)} samples to {options.out.resolve().as_uri()}")

@@ -6,8 +6,10 @@ from html import escape
 
 import numpy as np
 
+from ....readers import ReaderBase
 from ....readers.engine import Array, Sample
 from ....readers.host.opencv import cv2
+from . import media, tokens
 from .objects import Objects
 from .readable import Readable, summary
 
@@ -49,8 +51,9 @@ dd { margin: 0; white-space: pre-wrap; }
 """
 
 
-def render_page(title: str, description: str, samples: Sequence[Sample], readable: Readable) -> str:
-    cards = [_card(sample, readable) for sample in samples]
+def render_page(title: str, description: str, samples: Sequence[Sample], reader: ReaderBase) -> str:
+    readable = Readable(reader)
+    cards = [_card(sample, readable, reader) for sample in samples]
     present = {name for sample in samples for name in sample}
     layers = {name: _OVERLAYS[name] for name in reversed(_OVERLAYS) if name in present}
     for name, role in readable.roles.items():
@@ -64,22 +67,24 @@ def render_page(title: str, description: str, samples: Sequence[Sample], readabl
     hiding = "".join(f"body:has(#{name}:not(:checked)) .{name} {{ display: none; }}\n" for name in layers)
     return (
         '<!doctype html>\n<html><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
-        "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; "
+        "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; img-src data:; media-src data:; "
         "style-src 'unsafe-inline'\">\n"
-        f"<title>{escape(title)}</title><style>{_STYLE}{hiding}</style></head>\n"
+        f"<title>{escape(title)}</title><style>{_STYLE}{tokens.STYLE}{media.STYLE}{hiding}</style></head>\n"
         f"<body><header><h1>{escape(title)}</h1><p>{escape(description)}</p>{switches}</header>\n"
         f"<main>\n{''.join(cards)}</main></body></html>\n"
     )
 
 
-def _card(sample: Sample, readable: Readable) -> str:
-    figures, labels, rows = [], [], []
+def _card(sample: Sample, readable: Readable, reader: ReaderBase) -> str:
+    shown = tokens.figures(sample, reader) | media.figures(sample, reader)
+    figures, labels, rows = list(shown.values()), [], []
     for name, value in sample.items():
         text = summary(value)
         if (label := readable.label(sample, name)) is not None:
             labels.append(f'<h2 dir="auto">{escape(label)}</h2>')
         elif (
             name not in _OVERLAYS
+            and name not in shown
             and not readable.follows_image(name)
             and (picture := readable.pixels(sample, name)) is not None
         ):

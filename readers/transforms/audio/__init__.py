@@ -1,0 +1,3 @@
+"""Steps on sound. Each class listed here gets a config name."""
+
+__all__: list[str] = []
