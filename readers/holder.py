@@ -10,11 +10,12 @@ from typing import Any
 from . import rules, state
 from .base import ReaderBase, known_length, one_pass
 from .decorators.shard import follow_group
-from .engine import Epoch, Run, Sample, Spec, roles_of, with_roles
-from .engine.looking import set_workers
+from .engine import Chunk, Epoch, Run, Sample, Spec, roles_of, with_roles
+from .engine.looking import looking_run, set_workers
 from .engine.run import Watch
 from .engine.tally import Tally
 from .errors import ReaderError, require, require_count
+from .finding import origins_of, row_at
 from .host.callers import is_sampling_indices, lightning_fit_loop
 from .host.ranks import group_ranks
 
@@ -24,6 +25,9 @@ class ReaderHolder:
 
     #: Only the holder of a PaddleOCR config has this: its text codec.
     char_ops: Any
+    #: Set by a trainer's adapter, which checks the ranks against each other, and whose every pass is an epoch.
+    ranks_checked = False
+    may_look = True
 
     def __init__(self, reader: ReaderBase, seed: int = 0) -> None:
         require_count("seed", seed, 0)
@@ -44,6 +48,7 @@ class ReaderHolder:
         self._placed = False
         self._group: tuple[int, int] | None = None
         self._go_to(Epoch(self.seed), 0)
+        self._set_start()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_lock": None, "_rows": None}
@@ -77,6 +82,20 @@ class ReaderHolder:
             self._started = self._ended = False
             self._pass = object()
 
+    def _set_start(self) -> None:
+        """The first pass from here may turn out to be only a look."""
+        self._start: tuple[Epoch, int, bool] | None = self._epoch, self._cursor, self._placed
+        self._delivered = 0
+
+    def undo_look(self, batches: int) -> None:
+        """If the first pass was left after one batch, as by `next(iter(reader))`, go back to where it began."""
+        if not self._started:
+            return
+        start, self._start = self._start, None
+        if start and batches == 1 and self.may_look:
+            self._go_to(*start[:2])
+            self._placed = start[2]
+
     def _stop_reading(self) -> None:
         if self._rows is not None:
             rows, self._rows = self._rows, None
@@ -88,6 +107,7 @@ class ReaderHolder:
         """The next epoch, or the rest of a restored one."""
         with self._lock:
             self._follow_group()
+            self.undo_look(0 if self._ended else self._delivered)
             self.reinit()
             return self._deliver(self._pass, lightning_fit_loop(sys._getframe(1)) is not None)
 
@@ -104,6 +124,7 @@ class ReaderHolder:
                 if this_pass is not self._pass:
                     break
                 batch = self.read_next()
+                self._delivered += 1
             if batch is None:
                 return
             yield batch
@@ -144,6 +165,7 @@ class ReaderHolder:
         """Move on to the start of the next epoch, unless nothing of this one has been read."""
         if self._started:
             self._go_to(self._epoch.following(), 0)
+            self._start = None
 
     def reset(self, reader: ReaderBase) -> None:
         """Hold another reader from now on, starting at epoch 0. The old one is closed."""
@@ -193,6 +215,7 @@ class ReaderHolder:
         require_count("epoch", number, 0)
         self._go_to(Epoch(self.seed, int(number), scheme=self._epoch.scheme), 0)
         self._placed = True
+        self._set_start()
 
     @property
     def bad_samples(self) -> dict[str, int]:
@@ -203,6 +226,31 @@ class ReaderHolder:
     def notes(self) -> dict[str, int]:
         """What steps have mended or left out in the latest pass, such as unknown characters, with counts."""
         return dict(self._tally.notes)
+
+    @property
+    def origins(self) -> list[str]:
+        """Where each sample of the latest batch came from, such as `train.txt:17`."""
+        return origins_of(self.reader, self._tally.sources)
+
+    def batch_at(self, step: int, epoch: int = 0) -> Sample:
+        """Batch number `step`, from 0, of that epoch. The reader's own place stays as it is."""
+        return self._row_at(step, epoch)[1].sample(0)
+
+    def origins_at(self, step: int, epoch: int = 0) -> list[str]:
+        """Where each sample of that batch came from."""
+        reader, row = self._row_at(step, epoch)
+        return origins_of(reader, row.sources())
+
+    def _row_at(self, step: int, number: int) -> tuple[ReaderBase, Chunk]:
+        require_count("epoch", number, 0)
+        self._follow_group()
+        # An epoch that was resumed on other ranks has dealt out its samples anew.
+        epoch = self._epoch if number == self._epoch.number else Epoch(self.seed, number, scheme=self._epoch.scheme)
+        reader = self._reader_for(number)
+        return reader, row_at(reader, looking_run(epoch), step)
+
+    def _reader_for(self, epoch: int) -> ReaderBase:
+        return self.reader
 
     # Saving and restoring
 
@@ -220,6 +268,7 @@ class ReaderHolder:
             self._placed = True
             if self._cursor or self._epoch.shard_offset:
                 self._skip_spent_epoch()
+            self._set_start()
 
     def _skip_spent_epoch(self) -> None:
         """A state from after the last batch belongs to the next epoch. Only reading may be able to tell."""

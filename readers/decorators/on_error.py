@@ -38,6 +38,7 @@ class OnError(DecoratedReader):
         self.count(tickets, len(skipped), job)
         if not skipped:
             return chunk
+        job.report.suspect = job.report.suspect or next((f for f in skipped if f.may_be_a_bug), None)
         job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in skipped)
         return chunk if self.action == "skip" else self._refilled(chunk, tickets, skipped, job)
 
@@ -70,6 +71,9 @@ class OnError(DecoratedReader):
                 reasons[failure.position][failure.reason] += 1
         for failure in failures:
             original = first[failure.position]
+            if original.may_be_a_bug and reasons[failure.position].keys() == {original.reason}:
+                job.failures.append(original)
+                continue
             counts = ", ".join(f"{count} x {reason}" for reason, count in reasons[failure.position].most_common())
             error = DataError(
                 f"{original.error} All {_REDRAWS} samples drawn to replace it were bad too ({counts}). "

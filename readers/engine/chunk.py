@@ -33,6 +33,8 @@ class Chunk:
     keys: Keys
     #: The file reader and index that each row came from; see `FileReader.origin_codes`.
     origins: Indices
+    #: For rows that are batches: the `sources` of each one's samples.
+    members: list[bytes] | None = None
 
     @classmethod
     def tickets(cls, positions: Indices) -> "Chunk":
@@ -47,13 +49,20 @@ class Chunk:
         return np.asarray(self.columns["index"])
 
     def with_columns(self, columns: dict[str, Column]) -> "Chunk":
-        return Chunk(columns, self.positions, self.keys, self.origins)
+        return Chunk(columns, self.positions, self.keys, self.origins, self.members)
 
     def with_positions(self, positions: Indices) -> "Chunk":
-        return Chunk(self.columns, positions, self.keys, self.origins)
+        return Chunk(self.columns, positions, self.keys, self.origins, self.members)
 
     def with_keys(self, keys: Keys) -> "Chunk":
-        return Chunk(self.columns, self.positions, keys, self.origins)
+        return Chunk(self.columns, self.positions, keys, self.origins, self.members)
+
+    def sources(self) -> bytes:
+        """The origins of all samples in these rows. As bytes they cost the calling process least."""
+        return self.origins.tobytes() if self.members is None else b"".join(self.members)
+
+    def with_members(self, members: list[bytes]) -> "Chunk":
+        return Chunk(self.columns, self.positions, self.keys, self.origins, members)
 
     def with_samples(self, samples: Sequence[Sample]) -> "Chunk":
         return self.with_columns(
@@ -73,15 +82,17 @@ class Chunk:
         """Select rows by a slice (without copying), by their numbers or by a boolean mask."""
         columns: dict[str, Column]
         if isinstance(rows, slice):
+            members = self.members and self.members[rows]
             columns = {name: column[rows] for name, column in self.columns.items()}
         else:
             rows = np.asarray(rows)
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64, copy=False)
+            members = self.members and [self.members[row] for row in rows.tolist()]
             columns = {
                 name: column[rows] if isinstance(column, np.ndarray) else [column[row] for row in rows.tolist()]
                 for name, column in self.columns.items()
             }
-        return Chunk(columns, self.positions[rows], self.keys[rows], self.origins[rows])
+        return Chunk(columns, self.positions[rows], self.keys[rows], self.origins[rows], members)
 
     def in_order(self) -> "Chunk":
         return self.take(np.argsort(self.positions, kind="stable"))
@@ -108,6 +119,7 @@ def join(chunks: Sequence[Chunk]) -> Chunk:
         np.concatenate([chunk.positions for chunk in chunks]),
         np.concatenate([chunk.keys for chunk in chunks]),
         np.concatenate([chunk.origins for chunk in chunks]),
+        [each for chunk in chunks for each in chunk.members or ()] if all(c.members for c in chunks) else None,
     )
 
 

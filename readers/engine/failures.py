@@ -1,5 +1,6 @@
 """An exception that one row caused, kept as data until the stream reaches that row."""
 
+import bdb
 import contextlib
 import errno
 import importlib
@@ -18,6 +19,10 @@ _TRANSIENT_ERRNOS = {
 }  # fmt: skip
 #: How OpenCV, C++ and torch say it, none of them with a MemoryError.
 _NO_MEMORY = re.compile(r"\(-4:Insufficient memory\)|\bbad.alloc|can't allocate memory|CUDA out of memory")
+
+
+#: A mistake in the code, or the user leaving a debugger.
+_NEVER_THE_DATA = (NameError, bdb.BdbQuit)
 
 
 def is_transient(error: BaseException) -> bool:
@@ -57,7 +62,12 @@ class Failure:
         """Whether the sample is to blame, so that `on_error` may skip or replace it."""
         if isinstance(self.error, ReaderError):
             return isinstance(self.error, DataError)
-        return not _blames_the_machine(self.error)
+        return not (_blames_the_machine(self.error) or isinstance(self.error, _NEVER_THE_DATA))
+
+    @property
+    def may_be_a_bug(self) -> bool:
+        """Data can cause these too, but not in every sample."""
+        return isinstance(self.error, (TypeError, AttributeError, KeyError))
 
     @property
     def reason(self) -> str:

@@ -92,9 +92,14 @@ def _outcomes(run: Run, reader: Step, start: int, rows: int, last: bool = False)
         yield look(reader, partial(_perform, run.task(reader, tickets), elsewhere))
 
 
+def looking_run(epoch: Epoch) -> Run:
+    """A pass beside the reader's own, without its workers."""
+    return Run(epoch, executor=_outcomes, probing=True)
+
+
 def probe(reader: Step) -> list[Sample]:
     """A few good rows from the start."""
-    run, rows = Run(Epoch(), executor=_outcomes, probing=True), 1 if reader.batched else _PROBED_ROWS
+    run, rows = looking_run(Epoch()), 1 if reader.batched else _PROBED_ROWS
     samples: list[Sample] = []
     first_failure = None
     for outcome in itertools.islice(_outcomes(run, reader, 0, rows, last=True), _MOST_PROBES):

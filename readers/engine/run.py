@@ -127,6 +127,7 @@ def rows_of(reader: Step, run: Run, start: int) -> Generator[tuple[int, Sample],
     for chunk in run.results(reader, start):
         for row, position in enumerate(chunk.positions.tolist()):
             cursor = position + 1
+            run.tally.sources = chunk.members[row] if chunk.members else chunk.origins[row : row + 1].tobytes()
             yield cursor, chunk.sample(row)
     run.tally.finish(epoch.number, whole)
     if whole and not cursor:

@@ -11,7 +11,6 @@ from ....registry import reader_main
 from ...common import add_config_arguments, config_from
 from ...unbatch import samples_of
 from .page import render_page
-from .readable import Readable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
