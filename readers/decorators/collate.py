@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..base import DecoratedReader
-from ..engine import Absent, Array, Chunk, Column, Field, Roles, Sample, Spec, describe, require_fields, roles_of
+from ..engine import Absent, Array, Chunk, Column, Field, Role, Roles, Sample, Spec, describe, require_fields, roles_of
 from ..engine.roles import padding_for
 from ..engine.spec import names_in
-from ..errors import DataError, require, suggest, warn_once
+from ..errors import ConfigError, DataError, require, suggest
+
+#: TRL and transformers mark the tokens to learn in these fields.
+LEARNED_MASKS = ("completion_mask", "assistant_masks")
+#: What fields are, by their names in those libraries, unless they have a role.
+USUAL_ROLES = {
+    "labels": Role("token_labels"),
+    **dict.fromkeys(("attention_mask", "decoder_attention_mask", *LEARNED_MASKS), Role("attention_mask")),
+    **dict.fromkeys(("token_type_ids", "position_ids", "segment_ids"), Role("value", fill=0)),
+}
 
 
 class Collate:
@@ -38,18 +47,18 @@ class Collate:
     def __call__(self, chunk: Chunk, origin: Callable[[int], str]) -> Sample:
         require_fields(self.named, chunk.columns, "batch")
         for name in self.pad_value.keys() - chunk.columns.keys() if isinstance(self.pad_value, Mapping) else ():
-            warn_once(
-                ("pad_value", name),
-                f"pad_value names the field '{name}', which the samples lack. A field that it does not name is padded "
-                f"with 0. {suggest(name, chunk.columns)}",
+            raise ConfigError(
+                f"pad_value names the field '{name}', which the samples lack. {suggest(name, chunk.columns)}"
             )
+        roles = {**_usual_roles(chunk.columns, self.pad_value), **self.roles} if self.pad_all or self.padded else {}
         batch: Sample = {}
         for name, column in chunk.columns.items():
             try:
-                made = self._field(name, column)
+                made = self._field(name, column, roles)
             except _Unlike as unlike:
-                places = [origin(int(chunk.origins[row])) for row in unlike.args]
-                raise self._unequal(name, [column[row] for row in unlike.args], places) from None
+                rows = list(dict.fromkeys(unlike.args))
+                places = [origin(int(chunk.origins[row])) for row in rows]
+                raise self._unequal(name, [column[row] for row in rows], places) from None
             for extra in made.keys() - {name}:
                 require(
                     extra not in chunk.columns, f"batch would replace the field '{extra}'. Rename that field first."
@@ -78,7 +87,7 @@ class Collate:
             "unequal samples",
         )
 
-    def _field(self, name: str, column: Column) -> Sample:
+    def _field(self, name: str, column: Column, roles: Roles) -> Sample:
         if name in self.lists:
             return {name: [None if value is Absent.FIELD else value for value in column]}
         if isinstance(column, list):
@@ -90,7 +99,7 @@ class Collate:
         if name in self.lod_levels:
             return _with_offsets(name, column, self.lod_levels[name])
         if name in self.padded or (self.pad_all and _paddable(column)):
-            return _padded(name, column, self.roles, self.pad_value)
+            return _padded(name, column, roles, self.pad_value)
         return {name: _stacked(column)}
 
     def spec(self, spec: Spec, rows: int | None) -> Spec:
@@ -113,6 +122,21 @@ class Collate:
                 elif field.lod_level > 1:
                     batch[name] = Field(field.dtype, field.shape, field.lod_level + 1)
         return batch
+
+
+def _usual_roles(columns: Mapping[str, Column], pad_value: object) -> Roles:
+    """Also under a prefix, as in `chosen_labels`. Without `input_ids`, one `pad_value` may be meant for labels."""
+    of_tokens = isinstance(pad_value, Mapping) or not pad_value or any("input_ids" in str(name) for name in columns)
+    return {
+        name: role
+        for name, column in columns.items()
+        for usual, role in USUAL_ROLES.items()
+        if f"_{name}".endswith(f"_{usual}") and (usual != "labels" or (of_tokens and _holds_ids(column)))
+    }
+
+
+def _holds_ids(column: Column) -> bool:
+    return all(field.dtype.kind in "iu" and len(field.shape) == 1 for field in map(describe, column[:1]))
 
 
 def batch_length(batch: Sample | Sequence[Any]) -> int:
@@ -168,8 +192,13 @@ def _arrays(column: Column, same_from_axis: int | None) -> list[Array]:
             arrays[row] = array = np.empty((0, *like.shape[1:]), like.dtype)
         unlike_shape = same_from_axis is not None and array.shape[same_from_axis:] != like.shape[same_from_axis:]
         if unlike_shape or array.ndim != like.ndim or array.dtype.kind in "USO":
-            raise _Unlike(model, row)
+            raise _Unlike(model, row if row != model else _unlike_row(arrays, model))
     return arrays
+
+
+def _unlike_row(arrays: list[Array], model: int) -> int:
+    """For a model that holds no numbers itself: a row that does."""
+    return next((row for row, array in enumerate(arrays) if array.dtype.kind not in "USO"), model)
 
 
 def _stacked(column: Column) -> Any:
@@ -197,10 +226,16 @@ def _padded(name: str, column: Column, roles: Roles, pad_value: float | Mapping[
     dtype = np.result_type(*{array.dtype for array in arrays})
     fill = padding_for(name, dtype, roles, pad_value)
     fits = dtype.kind in "fc" or np.array(fill).astype(dtype) == fill
-    require(fits, f"pad_value {fill} does not fit the field '{name}', which is {dtype}.")
+    require(fits, f"pad_value {fill} does not fit the field '{name}', which is {dtype}. Use cast, or give another.")
+    if isinstance(column, np.ndarray) and column.dtype == dtype:
+        return _with_sizes(name, _stacked(column), shapes)
     values = np.full((len(arrays), *shapes.max(axis=0)), fill, dtype)
     for row, array in zip(values, arrays, strict=True):
         row[tuple(map(slice, array.shape))] = array
+    return _with_sizes(name, values, shapes)
+
+
+def _with_sizes(name: str, values: Array, shapes: Array) -> Sample:
     made = {name: values, f"{name}_length": shapes[:, 0].copy()}
     return {**made, f"{name}_shape": shapes} if shapes.shape[1] > 1 else made
 

@@ -92,9 +92,9 @@ def test_the_advice_works(column, options, advice):
         assert len(batches(column, 2, **{option: ["x"]})) == 1
 
 
-def test_a_misspelt_field_in_pad_value_warns(caplog):
-    list(r.Batch(r.Memory([{"targets": [1]}, {"targets": [1, 2]}]), 2, pad=True, pad_value={"target": -100}))
-    assert "Did you mean 'targets'?" in caplog.text
+def test_a_misspelt_field_in_pad_value_is_refused():
+    with pytest.raises(r.ConfigError, match="Did you mean 'targets'"):
+        list(r.Batch(r.Memory([{"targets": [1]}, {"targets": [1, 2]}]), 2, pad=True, pad_value={"target": -100}))
 
 
 @pytest.mark.parametrize(("function", "warns"), [(ragged, True), (drawn, False)])
