@@ -114,14 +114,14 @@ class Batch(DecoratedReader):
         chunks = (run.tickets if self._whole_in_workers else run.results)(self.source, start, size)
         for members in recut(chunks, size):
             if len(members) == size or not self.drop_last:
-                row = members.take(slice(1)).with_positions(members.positions[-1:])
+                row = members.take(slice(1)).with_positions(members.positions[-1:]).with_members([members.sources()])
                 yield row.with_samples([{"members": members} if self.deferred else self.collate(members, describe)])
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
             return tickets
         batches: list[Sample] = []
-        keys, origins = [], []
+        keys, origins, sources = [], [], []
         rows = []
         loaded = self._loaded_together(tickets, job)
         for row, position in enumerate(tickets.positions.tolist()):
@@ -140,9 +140,9 @@ class Batch(DecoratedReader):
             rows.append(row)
             keys.append(members.keys[0])
             origins.append(members.origins[0])
-        return Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64)).with_samples(
-            batches
-        )
+            sources.append(members.sources())
+        chunk = Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64))
+        return chunk.with_members(sources).with_samples(batches)
 
     def _loaded_together(self, tickets: Chunk, job: Job) -> Chunk | None:
         """The samples of a task's cheap batches in one go, since each call of a step has a fixed cost.

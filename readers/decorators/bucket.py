@@ -86,7 +86,7 @@ class Bucket(Pooling):
         batches = self._grouped(samples, pool.epoch.key(self.salt, pool.beginning), pool.origin) if len(samples) else []
         for number in range(pool.first, len(batches)):
             members = samples.take(batches[number])
-            row = members.take(slice(1)).with_positions(np.array([number]))
+            row = members.take(slice(1)).with_positions(np.array([number])).with_members([members.sources()])
             yield row.with_samples([self.collate(members, pool.origin)]), (number + 1) / len(batches)
 
     def _grouped(self, samples: Chunk, key: int, origin: Callable[[int], str]) -> list[Array]:

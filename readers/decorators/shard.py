@@ -19,12 +19,20 @@ from .block_order import has_blocks
 class Shard(Reorder):
     """Keeps every `num_shards`-th sample, starting at `shard_id`. Both default to the launcher's variables.
 
-    `remainder` settles the last samples when they do not go round: `pad` repeats samples so that all shards are
-    equal (the default in training), `drop` leaves them out, and `keep` lets shards differ by one (the default
-    otherwise). `mask` names a new boolean field that is False on padding, and makes `pad` the default.
+    Args:
+        num_shards: The number of ranks. 1 lets each rank read everything.
+        shard_id: This rank's number, from 0.
+        remainder: For the last samples, if they do not go round: `pad` repeats samples so that all shards are equal
+            (the default in training), `drop` leaves them out, and `keep` lets shards differ by one.
+        mask: Names a new boolean field that is False on padding, and makes `pad` the default.
+        mode: The section's mode, which a config supplies.
+        allow_unequal: Accepts that ranks may get unequal numbers of batches, for a loop that can deal with it.
+
+    Example:
+        - shard
     """
 
-    traits = Traits(unsaved=("num_shards", "shard_id", "mode"))
+    traits = Traits(unsaved=("num_shards", "shard_id", "mode", "allow_unequal"))
 
     def __init__(
         self,
@@ -34,7 +42,9 @@ class Shard(Reorder):
         remainder: Literal["pad", "drop", "keep"] | None = None,
         mask: str | None = None,
         mode: str | None = None,
+        allow_unequal: bool = False,
     ) -> None:
+        self.allow_unequal = allow_unequal
         self._follows_launcher = shard_id is None and num_shards != 1
         if num_shards is None or shard_id is None:
             # Until a group tells the rank, this is the lone process that the script's first copy takes itself for.

@@ -97,8 +97,11 @@ def test_pools_in_the_workers_give_the_same_rows_totals_and_places(step, heavies
 def test_a_document_that_a_worker_cannot_pack_is_named_after_the_rows_before_it():
     data = [*documents(9), {"input_ids": "text"}]
     rows = []
-    with pytest.raises(r.DataError, match="sample 9"), reader_main(
-        config_of("memory", {"pack": {"length": 200, "pool": 3}}, data=data, num_workers=1), "train"
-    ) as reader:
+    with (
+        pytest.raises(r.DataError, match="sample 9"),
+        reader_main(
+            config_of("memory", {"pack": {"length": 200, "pool": 3}}, data=data, num_workers=1), "train"
+        ) as reader,
+    ):
         rows.extend(reader)
     assert len(rows) == 3
