@@ -14,10 +14,12 @@ def decode_jpeg(file: bytes, color: int, window: tuple[int, int, int, int], out:
 def render(
     images: tuple[Any, ...] | NDArray[Any],
     color: int,
+    filter: int,
     axes: NDArray[Any],
     levels: NDArray[Any],
     shape: tuple[int, int, int],
     channels_first: bool,
+    as_bytes: bool,
     out: NDArray[Any],
     done: NDArray[Any],
     /,

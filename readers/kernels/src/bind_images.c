@@ -113,7 +113,7 @@ static bool open_inputs(PyObject *images, Py_ssize_t count, int channels, Input 
 }
 
 static bool render_input(Renderer *renderer, const Input *input, Color color, const Axis axes[2], const Output *output,
-                         float *out) {
+                         void *out) {
     if (!input->file.data) return input->source.pixels && render(renderer, &input->source, axes, output, out);
     JpegHeader header;
     if (color_channels(color) != output->channels || !jpeg_read_header(input->file, &header)) return false;
@@ -125,28 +125,31 @@ PyObject *bind_render(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *images, *result = NULL;
     Py_buffer axes, levels, out, done;
     Output output = {0};
-    int color, channels_first;
-    if (!PyArg_ParseTuple(arguments, "Oiy*y*(iii)pw*w*", &images, &color, &axes, &levels, &output.height, &output.width,
-                          &output.channels, &channels_first, &out, &done))
+    int color, filter, channels_first, bytes;
+    if (!PyArg_ParseTuple(arguments, "Oiiy*y*(iii)ppw*w*", &images, &color, &filter, &axes, &levels, &output.height,
+                          &output.width, &output.channels, &channels_first, &bytes, &out, &done))
         return NULL;
-    const size_t count = (size_t)done.len,
-                 floats = (size_t)output.height * (size_t)output.width * (size_t)output.channels;
+    const size_t count = (size_t)done.len;
+    const size_t size =
+        (size_t)output.height * (size_t)output.width * (size_t)output.channels * (bytes ? 1 : sizeof(float));
     const bool sound =
-        fits(count && color >= COLOR_RGB && color <= COLOR_GRAY && output.channels >= 1 &&
-             output.channels <= MOST_CHANNELS && MIN(output.height, output.width) >= 1 &&
-             MAX(output.height, output.width) <= LARGEST_OUTPUT_SIDE && holds(&axes, count, 2 * sizeof(Axis)) &&
-             holds(&levels, (size_t)output.channels, sizeof(Levels)) && holds(&out, count, floats * sizeof(float)));
+        fits(count && color >= COLOR_RGB && color <= COLOR_GRAY && filter >= FILTER_PLAIN && filter <= FILTER_CUBIC &&
+             !(bytes && channels_first) && output.channels >= 1 && output.channels <= MOST_CHANNELS &&
+             MIN(output.height, output.width) >= 1 && MAX(output.height, output.width) <= LARGEST_OUTPUT_SIDE &&
+             holds(&axes, count, 2 * sizeof(Axis)) && holds(&levels, (size_t)output.channels, sizeof(Levels)) &&
+             holds(&out, count, size));
     Input *inputs = sound ? calloc(count, sizeof *inputs) : NULL;
     Renderer *renderer;
     if (sound && !inputs) PyErr_NoMemory();
     if (inputs && open_inputs(images, done.len, output.channels, inputs) && (renderer = take_renderer())) {
         PyThreadState *thread = PyEval_SaveThread();
         output.channels_first = channels_first, output.levels = levels.buf;
+        output.bytes = bytes, output.filter = (Filter)filter;
         output.vectors = levels_allow_vectors(output.levels, output.channels);
         renderer->decoding_seconds = 0;
         for (size_t row = 0; row < count; row++)
             ((uint8_t *)done.buf)[row] = render_input(renderer, &inputs[row], (Color)color, (Axis *)axes.buf + 2 * row,
-                                                      &output, (float *)out.buf + row * floats);
+                                                      &output, (uint8_t *)out.buf + row * size);
         PyEval_RestoreThread(thread);
         result = PyFloat_FromDouble(renderer->decoding_seconds);
         return_renderer(renderer);

@@ -20,8 +20,12 @@
 #if defined(__x86_64__) && !defined(_WIN32)
 #define HAVE_AVX2 1
 #include <immintrin.h>
-/* Marks a function that may be called only if `use_avx2`. */
+/* Marks a function that may be called only if `use_avx2`. zig needs crc32 named, which Clang knows from 14 on. */
+#if defined(__clang__) && __clang_major__ >= 14
+#define AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt,sse4.2,crc32")))
+#else
 #define AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt,sse4.2")))
+#endif
 /* The function NAME_avx2 or NAME_portable. The two give the same bits. */
 #define CHOSEN(name) (use_avx2 ? name##_avx2 : name##_portable)
 #else

@@ -18,7 +18,8 @@ typedef struct {
     uint8_t *spare;
 } Part;
 
-/* The CPU does not foresee the jump from one line of a crop to the next, and a stored image is in none of its caches. */
+/* The CPU does not foresee the jump from one line of a crop to the next, and a stored image is in none of its caches.
+ */
 static void prefetch_line(const Part *part, int y) {
     for (size_t at = 0; y < part->lines && at < part->line_bytes + CACHE_LINE - 1; at += CACHE_LINE)
         __builtin_prefetch(part->pixels + y * part->stride + MIN(at, part->line_bytes - 1));
@@ -89,14 +90,72 @@ static bool find_taps(Renderer *renderer, const Axis axes[2], const Output *outp
     return true;
 }
 
-bool render(Renderer *renderer, const Source *source, const Axis axes[2], const Output *output, float *out) {
+/* `part.spare` has room for SMOOTH_LINES lines, and `out` for that many more than there are. */
+static void smooth_across(Part part, const Spans *across, int channels, uint8_t *out, size_t stride) {
+    uint8_t *const spare = part.spare;
+    for (int y = 0; y < part.lines; y += SMOOTH_LINES) {
+        const uint8_t *some[SMOOTH_LINES];
+        for (int line = 0; line < SMOOTH_LINES; line++) {
+            part.spare = spare + line * (part.line_bytes + LINE_SLACK);
+            some[line] = line_of(&part, MIN(y + line, part.lines - 1));
+        }
+        CHOSEN(smooth_across)(some, across, channels, out + y * stride, stride);
+    }
+}
+
+static void smooth_down(const uint8_t *lines, ptrdiff_t stride, const Spans *down, size_t size, uint8_t *out) {
+    for (int at = 0; at < down->places; at++, out += size + LINE_SLACK)
+        CHOSEN(smooth_down)(lines + down->near[at] * stride, stride, down, at, size, out);
+}
+
+/* Resizes the part that is shown into the renderer's memory, and renders that. */
+static bool render_smoothly(Renderer *renderer, const Source *source, const Axis axes[2], const Taps shown[2],
+                            const Output *output, void *out) {
+    Spans spans[2];
+    Axis copied[2];
+    for (int which = 0; which < 2; which++) {
+        const Axis *axis = &axes[which];
+        const int first = shown[which].first - axis->start, places = shown[which].count;
+        if (!spans_find(&renderer->spans[which], axis, output->filter, first, places, &spans[which])) return false;
+        const int origin = axis->step > 0 ? -shown[which].begin : shown[which].end - 1;
+        copied[which] = (Axis){0, places, places, 0, places, origin, axis->step};
+    }
+    const Spans *down = &spans[0], *across = &spans[1];
+    Part part;
+    const Window window = {down->first, across->first, down->count, across->count};
+    if (!find_part(renderer, source, window, output->channels, &part)) return false;
+
+    /* Pillow's order, which shows in the rounding. */
+    const bool down_first = axes[0].length - axes[0].scaled > MAX(0, 2 * (axes[1].length - axes[1].scaled));
+    const size_t size = (size_t)across->places * output->channels, stride = size + LINE_SLACK;
+    const size_t wide = part.line_bytes + LINE_SLACK, result = ((size_t)down->places + SMOOTH_LINES) * stride;
+    const size_t between = down_first ? down->places * wide : ((size_t)down->count + SMOOTH_LINES) * stride;
+    uint8_t *smoothed = scratch_reserve(&renderer->smoothed, result + between + SMOOTH_LINES * wide);
+    if (!smoothed) return false;
+    uint8_t *half = smoothed + result;
+    part.spare = half + between;
+    if (down_first) {
+        smooth_down(part.pixels, part.stride, down, part.line_bytes, half);
+        part = (Part){half, half + between, (ptrdiff_t)wide, part.line_bytes, down->places, part.spare};
+        smooth_across(part, across, output->channels, smoothed, stride);
+    } else {
+        smooth_across(part, across, output->channels, half, stride);
+        smooth_down(half, (ptrdiff_t)stride, down, size, smoothed);
+    }
+    const Source resized = {.pixels = smoothed, .height = down->places, .width = across->places, .stride = stride};
+    return render(renderer, &resized, copied, output, out);
+}
+
+bool render(Renderer *renderer, const Source *source, const Axis axes[2], const Output *output, void *out) {
     if (!axis_is_sound(&axes[0], source->height) || !axis_is_sound(&axes[1], source->width)) return false;
     const bool resizes = axes[0].length != axes[0].scaled || axes[1].length != axes[1].scaled;
     const int channels = output->channels, width = output->width;
     Taps taps[2];
-    if (!find_taps(renderer, axes, output, resizes, taps)) return false;
+    const bool smooths = resizes && output->filter != FILTER_PLAIN;
+    if (!find_taps(renderer, axes, output, resizes && !smooths, taps)) return false;
     const Taps *down = &taps[0], *across = &taps[1];
     const bool blank = !down->count || !across->count; /* A JPEG has to be checked even then. */
+    if (smooths && !blank) return render_smoothly(renderer, source, axes, taps, output, out);
     const Window window =
         blank ? (Window){0, 0, 1, 1} : (Window){down->first, across->first, down->count, across->count};
     Part part;
@@ -114,7 +173,7 @@ bool render(Renderer *renderer, const Source *source, const Axis axes[2], const 
                           (size_t)width * (output->channels_first ? output->height : 1)};
     const bool vectors = output->vectors && line.end - line.begin >= VECTOR_FLOATS;
     for (int y = 0; y < output->height; y++) {
-        float *floats = output->channels_first ? out + (size_t)y * width : planes;
+        float *floats = output->channels_first ? (float *)out + (size_t)y * width : planes;
         const int at = y - down->begin;
         if (blank || y < down->begin || y >= down->end) {
             for (int channel = 0; channel < channels; channel++)
@@ -128,7 +187,10 @@ bool render(Renderer *renderer, const Source *source, const Axis axes[2], const 
             const uint8_t *pixels = line_of(&part, axes[0].step > 0 ? at : down->count - 1 - at);
             ON_LINE(write_copied, vectors)(&line, pixels, axes[1].step < 0, floats);
         }
-        if (!output->channels_first) interleave(planes, width, channels, out + (size_t)y * width * channels);
+        if (output->bytes)
+            CHOSEN(interleave_bytes)(planes, width, channels, (uint8_t *)out + (size_t)y * width * channels);
+        else if (!output->channels_first)
+            interleave(planes, width, channels, (float *)out + (size_t)y * width * channels);
     }
     return true;
 }
@@ -138,4 +200,7 @@ void renderer_trim(Renderer *renderer, size_t kept) {
     scratch_trim(&renderer->decoded, kept);
     scratch_trim(&renderer->taps, kept);
     scratch_trim(&renderer->lines, kept);
+    scratch_trim(&renderer->spans[0], kept);
+    scratch_trim(&renderer->spans[1], kept);
+    scratch_trim(&renderer->smoothed, kept);
 }

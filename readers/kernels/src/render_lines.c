@@ -15,6 +15,12 @@ void resize_across_portable(const uint8_t *pixels, const Taps *taps, int channel
     }
 }
 
+void interleave_bytes_portable(const float *planes, int width, int channels, uint8_t *out) {
+    for (int channel = 0; channel < channels; channel++)
+        for (size_t x = 0; x < (size_t)width; x++, planes++)
+            out[x * channels + channel] = *planes > 0 ? (uint8_t)MIN(*planes, UINT8_MAX) : 0;
+}
+
 /* Fill both ends of a channel's line, and return the place between them. */
 static float *padded(const OutLine *line, int channel, float *out) {
     const float fill = line->output->levels[channel].fill;

@@ -78,6 +78,26 @@ AVX2 void resize_across_avx2(const uint8_t *pixels, const Taps *taps, int channe
         resize_across(pixels, taps, channels, out, stride);
 }
 
+AVX2 void interleave_bytes_avx2(const float *planes, int width, int channels, uint8_t *out) {
+    if (channels != 3 || width < VECTOR_FLOATS) {
+        interleave_bytes_portable(planes, width, channels, out);
+        return;
+    }
+    const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 0, 0, 0, 0));
+    const ptrdiff_t last = width - VECTOR_FLOATS;
+    for (ptrdiff_t at = 0;; at = MIN(at + VECTOR_FLOATS, last)) {
+#define PLANE(channel) _mm256_cvttps_epi32(_mm256_loadu_ps(planes + (channel) * (size_t)width + at))
+        const __m256i apart =
+            _mm256_packus_epi16(_mm256_packs_epi32(PLANE(0), PLANE(1)), _mm256_packs_epi32(PLANE(2), PLANE(2)));
+#undef PLANE
+        const __m256i pixels =
+            _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(apart, order), _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
+        _mm_storeu_si128((__m128i *)(out + 3 * at), _mm256_castsi256_si128(pixels));
+        _mm_storel_epi64((__m128i *)(out + 3 * at + 16), _mm256_extracti128_si256(pixels, 1));
+        if (at == last) return;
+    }
+}
+
 /* Fill both ends of the line. Whole vectors reach into the part between them, so that has to be written afterwards. */
 AVX2 INLINE void pad(OutLine line, Output output, int channels, float *out) {
 #define FILL(at) \

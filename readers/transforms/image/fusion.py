@@ -110,11 +110,11 @@ class Fusion:
         if isinstance(images, np.ndarray):
             if images.dtype != np.uint8 or images.ndim not in (3, 4) or not images.size:
                 return None
-            stack = _pixels_together(images if images.ndim == 4 else images[..., None])
+            stack = render.pixels_together(images if images.ndim == 4 else images[..., None])
             return _Images(stack, stack.shape[1], stack.shape[2], stack.shape[3])
         if not all(type(image) is np.ndarray and image.dtype == np.uint8 and 1 < image.ndim < 4 for image in images):
             return None
-        rows = tuple(_pixels_together(image if image.ndim == 3 else image[..., None]) for image in images)
+        rows = tuple(render.pixels_together(image if image.ndim == 3 else image[..., None]) for image in images)
         shapes = np.array([image.shape for image in rows])
         heights, widths, channels = shapes.T
         return _Images(rows, heights, widths, int(channels[0])) if shapes.all() and not np.ptp(channels) else None
@@ -153,16 +153,12 @@ class Fusion:
         levels = normalize._kernel_levels(channels, tuple(places.fill))
         shape = (channels, height, width) if normalize.channels_first else (height, width, channels)
         out = job.empty(normalize.facts.uid, (len(chunk), *shape), np.float32)
-        done, seconds = render.render(images.rows, images.color, places.table(), levels, normalize.channels_first, out)
+        done, seconds = render.render(
+            images.rows, images.color, places.table(), levels, normalize.channels_first, out, places.smoothing
+        )
         if job.task.timed:  # The steps get the time of placing, the decoder its own, and normalize the rest.
             times.append(times[-1] + seconds)
             for step, start, end in zip(self.steps + [self.source] * (seconds > 0), times, times[1:], strict=False):
                 job.report.spans.append(Span(step.facts.uid, start, end, int(done.sum()), os.getpid()))
         self._added = list(places.columns)
         return chunk.updated({self.field: out, **places.columns}), done
-
-
-def _pixels_together(images: Array) -> Array:
-    """The kernel takes any stride from line to line, and from image to image."""
-    together = images.strides[-2:] == (images.shape[-1], 1) or images.strides[-2] == images.shape[-1] == 1
-    return images if together else np.ascontiguousarray(images)

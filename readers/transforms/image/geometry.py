@@ -14,6 +14,7 @@ from ...engine import Array, Chunk, Field, Job, Sample, Spec, stands_in_for
 from ...errors import ConfigError, DataError, require, require_choice, warn_once
 from ...host.opencv import cv2
 from .following import MovingTransform
+from .smooth import smoothly_resized
 from .targets import move_targets, moved_spec
 
 #: ((a, b, c), (d, e, f)) takes the point x, y to a * x + b * y + c, d * x + e * y + f.
@@ -75,6 +76,8 @@ class GeometricTransform(MovingTransform):
     #: OpenCV's interpolation, if the step has one, and the name of the one for masks.
     flag: int | None = None
     nearest_flag = "INTER_NEAREST_EXACT"
+    #: The filter with which it antialiases, if it does.
+    smoothing: str | None = None
     #: The leading axes that `warp` adds.
     added_axes: tuple[int, ...] = ()
     #: Names that suggest that a field should follow the image, though nobody has said so.
@@ -110,7 +113,7 @@ class GeometricTransform(MovingTransform):
 
     def for_masks(self, fill: Sequence[int]) -> "GeometricTransform":
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), flag=getattr(cv2, self.nearest_flag), fill=fill)
+        vars(twin).update(vars(self), flag=getattr(cv2, self.nearest_flag), smoothing=None, fill=fill)
         return twin
 
     def moves_other_fields(self, fields: Mapping[str, Any]) -> bool:
@@ -183,6 +186,19 @@ class GeometricTransform(MovingTransform):
         images = self.stack_of(chunk)
         warped = None if images is None else self.warp_stack(images, draws)
         return None if warped is None else chunk.updated({self.field: warped})
+
+    def use_interpolation(self, name: str, antialias: bool = False) -> None:
+        self.flag, self.smoothing = interpolation_flag(name), name if antialias else None
+        require(
+            self.smoothing in (None, "bilinear", "bicubic"), f"antialias needs bilinear or bicubic, and not {name}."
+        )
+
+    def resized(self, image: Array, height: int, width: int) -> Array:
+        if not image.size:
+            return np.empty((height, width, 0), image.dtype)
+        if self.smoothing:
+            return smoothly_resized(self.interpolable(image), height, width, self.smoothing)
+        return np.atleast_3d(cv2.resize(self.interpolable(image), (width, height), interpolation=self.flag))
 
     def interpolable(self, image: Array) -> Array:
         if image.dtype not in _INTERPOLABLE:

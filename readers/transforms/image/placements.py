@@ -61,10 +61,13 @@ class _Axis:
 class Placements:
     """A geometric step's `place` calls the methods that describe its `warp`."""
 
-    def __init__(self, count: int, heights: Numbers, widths: Numbers, resizable: bool = True) -> None:
+    def __init__(self, count: int, heights: Numbers, widths: Numbers, as_opencv: bool = True) -> None:
+        """`as_opencv`: whether the kernel may stand in for OpenCV's resize."""
         self.count = count
         self._axes = [_Axis.whole(0, heights, heights), _Axis.whole(0, widths, widths)]
-        self._resizable = resizable
+        self._resizable, self._as_opencv = True, as_opencv
+        #: The filter of a resize that antialiases.
+        self.smoothing: str | None = None
         #: The value of the pixels that a crop adds: one number, or one for each channel.
         self.fill: Sequence[float] = (0,)
         #: The fields that the steps add to the samples.
@@ -101,10 +104,11 @@ class Placements:
         if fill is None:
             self._refuse_padding()
 
-    def resize(self, height: Numbers, width: Numbers, flag: int | None = None) -> None:
-        """As `cv2.resize` does with this interpolation flag."""
-        if not self._resizable or flag not in (None, cv2.INTER_LINEAR):
+    def resize(self, height: Numbers, width: Numbers, flag: int | None, smoothing: str | None = None) -> None:
+        """As `cv2.resize` does with this interpolation flag, or `smoothly_resized` with this filter."""
+        if not (self._resizable and (smoothing or (self._as_opencv and flag == cv2.INTER_LINEAR))):
             raise Unplaceable
+        self.smoothing = smoothing
         self._refuse_padding()
         self._axes = [_Axis.whole(a.origin, a.size, size) for a, size in zip(self._axes, (height, width), strict=True)]
         self._resizable = False

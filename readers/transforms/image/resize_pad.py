@@ -48,7 +48,7 @@ class ResizePad(GeometricTransform):
 
     def place(self, places: Placements, draws: Array) -> None:
         widths = places.each(self._valid_width)
-        places.resize(self.height, widths)
+        places.resize(self.height, widths, self.flag)
         places.crop(0, 0, self.height, self.width, (self.fill,))
         places.columns["valid_width"] = np.broadcast_to(widths, places.count).tolist()
 

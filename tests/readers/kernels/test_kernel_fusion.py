@@ -78,6 +78,8 @@ def random_steps(rng, channels):
             "resize": {"size": rng.choice([size(), 20]), "interpolation": rng.choice(["bilinear"] * 5 + ["area"])}
         },
         lambda: {"random_resized_crop": {"size": size()}},
+        lambda: {"random_resized_crop": {"size": size(), "antialias": True}},
+        lambda: {"resize": {"size": size(), "antialias": True, "interpolation": rng.choice(["bilinear", "bicubic"])}},
         lambda: {"resize_pad": {"size": size(), "fill": rng.choice([0, 200])}},
         lambda: "random_horizontal_flip",
         lambda: "random_vertical_flip",

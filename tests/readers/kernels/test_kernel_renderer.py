@@ -9,6 +9,7 @@ import simplejpeg
 
 from feedline.readers.kernels import render
 from feedline.readers.transforms.image.levels import Levels
+from feedline.readers.transforms.image.smooth import smoothly_resized
 from kernel_paths import COMPILED, kernels_set, needs_kernels
 
 pytestmark = needs_kernels
@@ -26,14 +27,18 @@ def random_axis(rng, side, resizes, most):
     return (start, length, scaled, low, high, origin, step), size
 
 
-def expected(image, axes, sizes):
+def expected(image, axes, sizes, smoothing, table, fill):
     down, across = axes
     part = image[down[0] :, across[0] :][: down[1], : across[1]]
-    floats = LEVELS.table[np.atleast_3d(cv2.resize(np.ascontiguousarray(part), (across[2], down[2])))]
+    with kernels_set("off"):
+        if smoothing:
+            floats = table[smoothly_resized(part, down[2], across[2], smoothing)]
+        else:
+            floats = table[np.atleast_3d(cv2.resize(np.ascontiguousarray(part), (across[2], down[2])))]
     for which, ((*_, low, high, origin, step), size) in enumerate(zip(axes, sizes, strict=True)):
         places = origin + step * np.arange(size)
         floats = floats.take(places, which, mode="clip")
-        floats.swapaxes(0, which)[(places < low) | (places >= high)] = FILL
+        floats.swapaxes(0, which)[(places < low) | (places >= high)] = fill
     return floats
 
 
@@ -50,15 +55,19 @@ def random_source(rng, sides, channels):
 @pytest.mark.parametrize("setting", COMPILED)
 def test_any_placement_of_tiny_thin_and_long_images(setting, count=600):
     rng = random.Random(0)
-    with kernels_set(setting):
-        for _ in range(count):
-            channels, resizes, first = rng.choice(render.CHANNELS), rng.random() < 0.7, rng.random() < 0.7
-            limits = rng.choice([(3, 3), (40, 40), (40, 40), (3, 9000), (9000, 3)])
-            sides = [rng.randint(1, most) for most in limits]
-            axes, sizes = zip(*map(random_axis, [rng] * 2, sides, [resizes] * 2, limits), strict=True)
-            source, image = random_source(rng, sides, channels)
-            levels = np.tile(render.channel_levels(LEVELS.terms, FILL, LEVELS.table), channels)
-            out = np.empty((1, channels, *sizes) if first else (1, *sizes, channels), np.float32)
-            assert render.render((source,), "rgb", np.int32(axes), levels, first, out).done.all()
-            result = np.moveaxis(out[0], 0, -1) if first else out[0]
-            assert np.array_equal(result, expected(image, axes, sizes)), (image.shape, axes, sizes)
+    for _ in range(count):
+        channels, resizes, form = rng.choice(render.CHANNELS), rng.random() < 0.7, rng.choice(["CHW", "HWC", "bytes"])
+        limits, smoothing = rng.choice([(3, 3), (40, 40), (40, 40), (3, 9000), (9000, 3)]), rng.choice(render.FILTERS)
+        limits = np.minimum(limits, 500).tolist() if smoothing else limits
+        sides = [rng.randint(1, most) for most in limits]
+        axes, sizes = zip(*map(random_axis, [rng] * 2, sides, [resizes] * 2, limits), strict=True)
+        source, image = random_source(rng, sides, channels)
+        table, fill = LEVELS.table, FILL
+        levels = np.tile(render.channel_levels(LEVELS.terms, fill, table), channels)
+        if form == "bytes":
+            table, fill, levels = np.arange(256, dtype=np.uint8), 9, render.byte_levels(channels, [9])
+        out = np.empty((1, channels, *sizes) if form == "CHW" else (1, *sizes, channels), table.dtype)
+        with kernels_set(setting):
+            assert render.render((source,), "rgb", np.int32(axes), levels, form == "CHW", out, smoothing).done.all()
+        result = np.moveaxis(out[0], 0, -1) if form == "CHW" else out[0]
+        assert np.array_equal(result, expected(image, axes, sizes, smoothing, table, fill)), (image.shape, axes, sizes)
