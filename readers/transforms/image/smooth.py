@@ -12,9 +12,9 @@ _BITS = 22
 
 def smoothly_resized(image: Array, height: int, width: int, interpolation: str) -> Array:
     """`image` is height x width x channels, and `interpolation` is bilinear or bicubic."""
-    if kernels.enabled and image.dtype == np.uint8 and image.shape[2] in render.CHANNELS:
-        if (resized := render.smoothed(image, height, width, interpolation)) is not None:
-            return resized
+    compiled = kernels.enabled and image.dtype == np.uint8 and image.shape[2] in render.CHANNELS
+    if compiled and (resized := render.smoothed(image, height, width, interpolation)) is not None:
+        return resized
     fewer_rows = len(image) - height
     if fewer_rows > max(0, 2 * (image.shape[1] - width)):  # Pillow's order, which shows in the rounding.
         image = _along_first_axis(image, height, interpolation)
