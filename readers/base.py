@@ -158,7 +158,7 @@ class ReaderBase:
 
 
 def one_pass(reader: ReaderBase, run: Run, start: int) -> Generator[tuple[int, Sample], None, None]:
-    rules.check_pass(reader)
+    rules.check_pass(reader, run.epoch)
     set_workers(reader, "")
     yield from rows_of(reader, run, start)
 

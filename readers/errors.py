@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable
 
 log = logging.getLogger("feedline")
 _warned: set[Hashable] = set()
+_URL = re.compile(r"""(://)(?:[^/?\s'"]*@)?([^?\s'"]*)(?:\?[^=\s'"]*=[^\s'"]*)?""")
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -18,8 +19,13 @@ def printable(text: str) -> str:
     return _CONTROL_CODES.sub(lambda code: (r"\x%02x" if code[0] < " " else r"\u%04x") % ord(code[0]), text)
 
 
+def without_secrets(text: str) -> str:
+    """Text whose URLs have lost their user, password and query. Errors, log lines and pages pass through here."""
+    return _URL.sub(r"\1\2", text) if "://" in text else text
+
+
 def _spell_out(record: logging.LogRecord) -> bool:
-    if (shown := printable(message := record.getMessage())) != message:
+    if (shown := printable(without_secrets(message := record.getMessage()))) != message:
         record.msg, record.args = shown, ()
     return True
 
@@ -31,7 +37,7 @@ class ReaderError(Exception):
     """The base of every error that feedline itself raises."""
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        return printable(without_secrets(super().__str__()))
 
 
 class ConfigError(ReaderError, ValueError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .engine.randomness import scramble
 from .engine.schemes import RANKS_DRAW_APART
 from .engine.seeding import OwnGlobals, takes
 from .engine.spec import conform, parse_spec, with_roles
+from .engine.threads import each_on_threads
 from .engine.traits import is_built_in
 from .errors import ConfigError, require
 
@@ -33,7 +35,7 @@ class FileReader(ReaderBase):
     # What subclasses define
 
     def read(self, index: int) -> Sample:
-        """The sample at an index. It may run in any worker and in any order, and may take `rng`."""
+        """The sample at an index. It may run in any worker and in any order, and may take `rng` and `epoch`."""
         raise ConfigError(f"{type(self).__name__} has __len__, so it needs a method read(self, index).")
 
     def read_columns(self, indices: Indices, job: Job) -> dict[str, Column] | None:
@@ -45,7 +47,7 @@ class FileReader(ReaderBase):
         raise ConfigError(f"{type(self).__name__} needs __len__ and read(self, index), or else records(self).")
 
     def parse(self, record: Any) -> Sample:
-        """The sample in a raw record. It runs in the workers, and may take `rng`."""
+        """The sample in a raw record. It runs in the workers, and may take `rng` and `epoch`."""
         return record  # type: ignore[no-any-return]
 
     def origin(self, index: int) -> str:
@@ -103,7 +105,7 @@ class FileReader(ReaderBase):
         spec = checked_spec(self)
         if self.indexed:
             chunk = stamped(self, tickets, job.epoch)
-            if not spec and stands_in_for(self, "read_columns", "read"):
+            if not spec and self.facts.threads == 1 and stands_in_for(self, "read_columns", "read"):
                 columns = job.try_fast_path(self, lambda: self.read_columns(tickets.indices, job))
                 if columns is not None:
                     return chunk.with_columns(columns)
@@ -112,13 +114,19 @@ class FileReader(ReaderBase):
         else:
             chunk, make, inputs = tickets, self.parse, tickets.columns["record"]
 
+        takes_rng, built_in = self.traits.chance == "rng" and takes(make, "rng"), is_built_in(make)
+        if self.traits.takes_epoch and takes(make, "epoch"):
+            make = partial(make, epoch=job.epoch.number)
+
         def work(row: int, **rng: Any) -> Sample:
             return as_sample(self, make(inputs[row], **rng), spec)
 
-        if not self.indexed and is_built_in(make):  # No user's code runs here, and the records are copies already.
+        if self.facts.threads > 1 and not job.task.row_by_row:
+            chunk, samples = each_on_threads(job, self, chunk, work, takes_rng)
+        elif not self.indexed and built_in:  # No user's code runs here, and the records are copies already.
             chunk, samples = job.each(self, chunk, work, copies=False)
         else:
-            chunk, samples = job.each_seeded(self, chunk, work, self.traits.chance == "rng" and takes(make, "rng"))
+            chunk, samples = job.each_seeded(self, chunk, work, takes_rng)
         return chunk.with_samples(samples)
 
 

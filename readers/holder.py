@@ -27,6 +27,8 @@ class ReaderHolder:
     char_ops: Any
     #: Set by a trainer's adapter, which checks the ranks against each other, and whose every pass is an epoch.
     ranks_checked = False
+    #: Whether it feeds a training, whose ranks must share the data out evenly.
+    training = False
     may_look = True
 
     def __init__(self, reader: ReaderBase, seed: int = 0) -> None:
@@ -142,6 +144,8 @@ class ReaderHolder:
 
     def _next_batch(self) -> Any:
         start = time.perf_counter()
+        if not self._started and self.training and not self.ranks_checked:
+            rules.check_ranks(self.reader)
         self._started, self._placed = True, False
         if self._rows is None:
             self._rows = self._read()
@@ -196,14 +200,14 @@ class ReaderHolder:
             "feedline.readers.adapters.huggingface.Trainer.",
         )
         self._follow_group()
-        return known_length(self.reader, Epoch(self.seed))
+        return known_length(self._reader_for(self.epoch), Epoch(self.seed))
 
     def __bool__(self) -> bool:
         return True
 
     @property
     def spec(self) -> Spec:
-        return with_roles(self.reader.spec, roles_of(self.reader))
+        return with_roles((reader := self._reader_for(self.epoch)).spec, roles_of(reader))
 
     @property
     def epoch(self) -> int:
@@ -213,7 +217,7 @@ class ReaderHolder:
     @epoch.setter
     def epoch(self, number: int) -> None:
         require_count("epoch", number, 0)
-        self._go_to(Epoch(self.seed, int(number), scheme=self._epoch.scheme), 0)
+        self._go_to(self._epoch.numbered(int(number)), 0)
         self._placed = True
         self._set_start()
 
@@ -245,7 +249,7 @@ class ReaderHolder:
         require_count("epoch", number, 0)
         self._follow_group()
         # An epoch that was resumed on other ranks has dealt out its samples anew.
-        epoch = self._epoch if number == self._epoch.number else Epoch(self.seed, number, scheme=self._epoch.scheme)
+        epoch = self._epoch if number == self._epoch.number else self._epoch.numbered(number)
         reader = self._reader_for(number)
         return reader, row_at(reader, looking_run(epoch), step)
 
@@ -257,8 +261,8 @@ class ReaderHolder:
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch, as a small dict that JSON can hold."""
         if self._ended or (self.reader.indexed and 0 < self.reader.ticket_count(self._epoch) <= self._cursor):
-            return state.save(self.reader, self._described(), self._epoch.following(), 0)
-        return state.save(self.reader, self._described(), self._epoch, self._cursor)
+            return state.save(*self._chain_in(self._epoch.number + 1), self._epoch.following(), 0)
+        return state.save(*self._chain_in(self._epoch.number), self._epoch, self._cursor)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Make the next pass continue with the batch that followed `state_dict`."""
@@ -280,6 +284,9 @@ class ReaderHolder:
             self._rows, spent = _resumed(first, rows), not first
         if spent:
             self._go_to(self._epoch.following(), 0)
+
+    def _chain_in(self, epoch: int) -> tuple[ReaderBase, list[dict[str, Any]]]:
+        return self.reader, self._described()
 
     def _described(self) -> list[dict[str, Any]]:
         if self._chain is None:

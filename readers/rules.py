@@ -1,13 +1,14 @@
 """Every rule about which steps may follow which, and about a config's sections together. They read traits alone."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from .engine import Epoch, Step, Traits, is_built_in, roles_of, walk
-from .engine.chain import Facts
-from .errors import ConfigError, log, require, warn_once
+from .engine.chain import Facts, given_options
+from .engine.schemes import WHOLE_SHUFFLES
+from .errors import ConfigError, require, warn_once
 from .host.ranks import rank_and_world_size
 
 FIX_THE_STEPS = "fix the number of steps: `repeat` before `batch`, and `take` after it."
@@ -114,7 +115,12 @@ def frozen_chance(step: Step) -> str:
     )
 
 
-def require_pairs_kept(zipped: Step) -> None:
+def require_pairs_kept(zipped: Step, paired: bool = True) -> None:
+    if paired and len(zipped.upstream) > 1 and (step := _first(zipped, lambda step: step.traits.order == "by_epoch")):
+        raise ConfigError(
+            f"{step.step_name} shuffles one of zip's readers on its own, so the wrong samples would be paired. Shuffle "
+            "after zip. If the samples do not belong together, set paired: false."
+        )
     require(
         not _first(zipped, lambda step: step.traits.guards and step.traits.reads == "other_samples"),
         "on_error: replace inside one of zip's readers would pair the wrong samples. Set it beside `readers`.",
@@ -138,36 +144,52 @@ def require_one_numbering(readers: Sequence[Step]) -> None:
 # When a pass begins
 
 
-def check_pass(reader: Step) -> None:
+def check_pass(reader: Step, epoch: Epoch) -> None:
     require_free_names(reader)
-    for step in walk(reader):
+    _require_one_deal(reader)
+    for step in walk(reader) if epoch.scheme >= WHOLE_SHUFFLES else ():
         earlier = list(walk(step))[:-1] if _shuffles(step) and not step.indexed else []
-        ahead = [b for a, b in pairwise(earlier) if b.traits.reads_ahead and a.indexed]
-        if ahead and not any(map(_shuffles, earlier)):
-            warn_once(
-                ("lost index", step.facts.uid),
-                f"{ahead[0].step_name} hands its samples on as a stream, so {step.step_name} mixes only "
-                f"{getattr(step, 'buffer_size', 'some')} neighbours at a time. To shuffle all of the data, "
-                f"put {step.step_name} first.",
+        ahead = [other for other in earlier if other.traits.reads_ahead and other.upstream[0].indexed]
+        if ahead and not any(other.traits.order == "by_epoch" for other in earlier):
+            raise ConfigError(
+                f"{ahead[0].step_name} hands its samples on as a stream, so {step.step_name} would mix only "
+                f"neighbours. Put {step.step_name} before {ahead[0].step_name}."
             )
+
+
+def _require_one_deal(reader: Step) -> None:
+    """Steps that were given their `shard_id` may divide each other's parts. Those that ask the launcher may not."""
+    for step in filter(_follows_launcher, walk(reader)):
+        if (first := _first(step, _follows_launcher)) is not step:
+            name = "`shard`" if first.upstream else f"{first.step_name}'s shard_by"
+            raise ConfigError(
+                f"{name} and a later `shard` both give each rank its part, so some of the data would never be read. "
+                "Remove one of them."
+            )
+
+
+def _follows_launcher(step: Step) -> bool:
+    return bool(step.traits.share and step.traits.share[1] > 1 and given_options(step).get("shard_id") is None)
 
 
 def _shuffles(step: Step) -> bool:
     return step.traits.order == "by_epoch" and len(step.upstream) == 1 and step.traits.rows == "one_each"
 
 
-def seeds_in_caller(reader: Step) -> tuple[Step, str] | None:
-    """For `prefetch`: a step that seeds the global generators in the calling process, and the remedy."""
-    for step in walk(reader):
+def require_own_generators(source: Step) -> None:
+    """For `prefetch`: seeding the global generators on its thread would disturb the training loop's."""
+    for step in walk(source):
         traits = step.traits
         if traits.users_code and (traits.rows == "regroups" or not (step.upstream or step.indexed)):
-            return step, "Remove prefetch, and read ahead with workers."  # Workers never take this over.
-        if step.upstream and traits.chance == "globals" and not step.facts.workers:
-            return (
-                step,
-                f"Let its function take `rng`,{' set random: false,' * (not step.batched)} or run it in workers.",
-            )
-    return None
+            remedy = "Remove prefetch, and read ahead with workers."  # Workers never take this over.
+        elif traits.chance == "globals" and not step.facts.workers:
+            remedy = "Let it take `rng`, set random: false if it draws nothing, or run it in workers."
+        else:
+            continue
+        raise ConfigError(
+            f"{step.step_name} would seed `random` and `np.random` on prefetch's thread, which disturbs the other "
+            f"threads that use them. {remedy}"
+        )
 
 
 def seed_decides_shares(reader: Step) -> bool:
@@ -176,59 +198,103 @@ def seed_decides_shares(reader: Step) -> bool:
     return any(_first(step, lambda earlier: earlier.traits.order == "by_epoch") for step in cuts if step.upstream)
 
 
-# When a config's section is built
+def check_ranks(reader: Step, refuse: bool = True) -> None:
+    """Without a launcher, nothing tells whether the shards are ranks that wait for each other."""
+    if problem := _why_ranks_fail(reader):
+        require(not refuse or rank_and_world_size()[1] == 1, problem)
+        warn_once(("ranks", reader.facts.uid), problem)
 
 
-def check_ranks(reader: Step, training: bool) -> None:
-    for step in walk(reader):
-        count = step.traits.share[1] if step.traits.share and step.upstream else 1
-        twins = [s for s in walk(step) if not s.upstream and s.traits.share and s.traits.share[1] == count > 1]
-        for source in twins:
-            log.warning(
-                "%s's shard_by and the `shard` step both split the data %d ways, so some of it is never read. "
-                "Remove one of them.",
-                source.step_name,
-                count,
-            )
-    if not training:
-        return
-    if not _first(reader, lambda s: s.traits.share or s.traits.lanes) and (ranks := rank_and_world_size()[1]) > 1:
-        log.warning("All %d ranks will train on the same samples. Add a `shard` step after `shuffle`.", ranks)
-    unequal = "the ranks may get unequal numbers of batches, and training would hang."
-    if _first(reader, lambda s: not s.upstream and not s.traits.even) and not _first(reader, lambda s: s.endless):
-        log.warning("With shard_by: files %s Use shard_by: rows, or %s", unequal, FIX_THE_STEPS)
-    if not _is_dealt_out(reader) or reader.row_count(Epoch()) is not None:
-        return
-    if _first(reader, lambda step: step.lossy):
-        log.warning("Samples are dropped, so %s Use on_error: replace, or %s", unequal, FIX_THE_STEPS)
-    elif step := _first(reader, lambda step: step.traits.rows == "regroups" and _is_dealt_out(step)):
-        log.warning(
-            "The length of %s is unknown, so %s Put `shard` after it, or %s", step.step_name, unequal, FIX_THE_STEPS
+def _why_ranks_fail(reader: Step) -> str | None:
+    """For a training whose loop does not compare the ranks itself."""
+    ranks = rank_and_world_size()[1]
+    if ranks > 1 and not _first(
+        reader, lambda step: step.traits.share or (step.traits.users_code and not step.upstream)
+    ):
+        return (
+            f"All {ranks} ranks would train on the same samples. Add a `shard` step after `shuffle`. If that is "
+            "meant, add `shard: {num_shards: 1}`."
         )
+    if _first(reader, lambda step: step.endless or getattr(step, "allow_unequal", False)):
+        return None
+    unequal = "the ranks may get unequal numbers of batches, and training would hang."
+    if _first(reader, lambda step: not step.upstream and not step.traits.even):
+        return f"With shard_by: files {unequal} Use shard_by: rows, or {FIX_THE_STEPS}"
+    allow = "If your loop copes with that, give `shard` allow_unequal: true."
+    if _first(reader, lambda step: step.lossy and _is_dealt_out(step)):
+        return f"Samples are dropped, so {unequal} Use on_error: replace, or {FIX_THE_STEPS} {allow}"
+    if step := _first(reader, _makes_its_own_length):
+        return (
+            f"The length of {step.step_name} is unknown, so {unequal} Put `shard` after it, or {FIX_THE_STEPS} {allow}"
+        )
+    return None
+
+
+def _makes_its_own_length(step: Step) -> bool:
+    if not _is_dealt_out(step) or step.row_count(Epoch()) is not None:
+        return False
+    return step.traits.rows == "regroups" or (step.traits.rows == "batches" and bool(getattr(step, "max_size", None)))
 
 
 def _is_dealt_out(reader: Step) -> bool:
     return bool(_first(reader, lambda step: step.upstream and step.traits.share and step.traits.share[1] > 1))
 
 
+# When a config is read
+
+
 class Outline(NamedTuple):
     """One file reader of a section with the steps after it, as the config tells before anything is read."""
 
     section: str
+    mode: str
     #: Equal for file readers of the same data.
     source: Any
     steps: Sequence[tuple[Traits, Mapping[str, Any]]]
 
 
 def check_sections(training: Sequence[Outline], others: Sequence[Outline]) -> None:
-    for train, other in ((train, other) for train in training for other in others if train.source == other.source):
-        ours, theirs = (
-            [{name: options[name] for name in options if name not in t.unsaved} for t, options in steps if t.holds_out]
-            for steps in (train.steps, other.steps)
+    for train, other in itertools.product(training, others):
+        _require_same_classes(train, other)
+        if train.source == other.source and (problem := _leak(train, other)):
+            raise ConfigError(f"{train.section} and {other.section} read the same data, but {problem}")
+
+
+def _leak(train: Outline, other: Outline) -> str | None:
+    """Two sections without any division are taken at their word: the model is to be measured on what it learns."""
+    ours, theirs = ([step for step in steps if step[0].holds_out][:1] for steps in (train.steps, other.steps))
+    remedy = "so held-out samples would be trained on. Give both the same `split`, directly after the file reader."
+    if ours and theirs:  # A further split of one part, as into validation and test, keeps it apart all the same.
+        (traits, one), (_, two) = ours[0], theirs[0]
+        if any(one[name] != two.get(name) for name in one if name not in traits.unsaved):
+            return f"their `split` steps differ, {remedy}"
+        return (
+            f"both keep the held-out part, {remedy}"
+            if (one.get("part"), two.get("part")) == ("held_out", None)
+            else None
         )
-        # A further split of one part, as into validation and test, keeps it apart all the same.
-        require(
-            ours[:1] == theirs[:1] or not theirs,
-            f"{train.section} and {other.section} read the same data, but their `split` steps differ, so held-out "
-            "samples would be trained on. Give both the same split.",
-        )
+    if theirs or (ours and other.mode == "eval"):
+        return f"their `split` steps differ: only one has any, {remedy}"
+    (our_cuts, shuffled), (their_cuts, also_shuffled) = _cuts(train), _cuts(other)
+    if our_cuts and their_cuts and our_cuts != their_cuts and (shuffled or also_shuffled):
+        return f"`take` and `skip` after `shuffle` choose other samples in each epoch, {remedy}"
+    return None
+
+
+def _cuts(outline: Outline) -> tuple[set[str], bool]:
+    """The steps that count single samples off, and whether the order has changed before one of them."""
+    steps = list(itertools.takewhile(lambda traits: traits.rows != "batches", (traits for traits, _ in outline.steps)))
+    cuts = [at for at, traits in enumerate(steps) if traits.rows == "cuts"]
+    return {steps[at].name for at in cuts}, any(traits.order == "by_epoch" for traits in steps[: max(cuts, default=0)])
+
+
+def _require_same_classes(train: Outline, other: Outline) -> None:
+    for (one, ours), (two, theirs) in itertools.product(train.steps, other.steps):
+        lists = [options.get("classes") for options in (ours, theirs)]
+        if one.name == two.name and ours.get("field") == theirs.get("field") and all(type(c) is list for c in lists):
+            for number, pair in enumerate(zip(*lists, strict=False)):
+                require(
+                    str(pair[0]) == str(pair[1]),
+                    f"Class {number} is {pair[0]!r} in {train.section} and {pair[1]!r} in {other.section}. Give both "
+                    "the same `classes`.",
+                )

@@ -1,7 +1,7 @@
 """Steps that change one sample at a time."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .base import DecoratedReader
@@ -16,7 +16,8 @@ class Transform(DecoratedReader):
 
     For chance, `apply` may take `rng`, a NumPy generator, or `draws`, a list of `traits.draws` numbers in [0, 1)
     that are drawn for a whole chunk at once. With neither, `random` and `np.random` are seeded for each sample
-    unless `random` is False. `apply` must not write into the arrays that it is given. A `spec` in the class gives
+    unless `random` is False. It may also take `epoch`.
+    `apply` must not write into the arrays that it is given. A `spec` in the class gives
     the types or roles of the fields that the step makes.
     """
 
@@ -63,9 +64,11 @@ def apply_to_rows(step: Transform, chunk: Chunk, job: Job, extras: Sequence[Any]
     """`apply` on each row, with that row's entry of `extras` as its second argument."""
     drops = step.traits.rows == "drops"
 
+    apply: Any = partial(step.apply, epoch=job.epoch.number) if step.traits.takes_epoch else step.apply
+
     def work(row: int, **rng: Any) -> Sample | None:
         sample = chunk.sample(row)
-        result: Any = step.apply(sample, **rng) if extras is None else step.apply(sample, extras[row], **rng)
+        result = apply(sample, **rng) if extras is None else apply(sample, extras[row], **rng)
         if isinstance(result, dict) or (result is None and drops):
             return result
         if hasattr(result, "keys"):

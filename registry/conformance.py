@@ -1,16 +1,21 @@
 """Checks that a reader keeps feedline's guarantees. Meant for a test of your own reader or step."""
 
+import contextlib
+import gc
 import hashlib
 import itertools
 import json
+import os
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
+import stat
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..readers import ReaderHolder
 from ..readers.engine import Epoch, Spec, describe
+from ..readers.engine.chain import given_options, runs_users_code, walk
 from ..readers.storage.locations import PathName
 from .config.keys import Config
 from .config.loading import as_config
@@ -21,7 +26,8 @@ def check_reader(
     config: Mapping[str, Any] | PathName, mode: str = "train", workers: Sequence[int] = (1, 2), max_batches: int = 100
 ) -> None:
     """Raise AssertionError unless the mode's reader fits its spec and length, gives the same batches in every run
-    and with each number of `workers`, and resumes exactly. It reads up to `max_batches` of two epochs.
+    and with each number of `workers`, resumes exactly, and leaves no connection for its workers to share.
+    It reads up to `max_batches` of two epochs.
     """
     loaded = as_config(config)
 
@@ -42,12 +48,52 @@ def check_reader(
         with opened(count) as reader:
             for number, expected in enumerate((first, second)):
                 _compare(_digests(reader, max_batches), expected, f"Epoch {number} of a new run with {count} workers")
+    _check_handles(opened)
     cuts = sorted({0, min(1, len(first)), len(first) // 2, len(first)} - {max_batches})
     for cut, count in zip(cuts, itertools.cycle((*workers[-1:], 0))):
         with opened(count) as reader:
             reader.load_state_dict(json.loads(states[cut]))
             rest = _digests(reader, max_batches - cut if first[cut:] else max_batches)
             _compare(rest, first[cut:] or second, f"The run resumed after {cut} batches with {count} workers")
+
+
+def _check_handles(opened: Callable[[int], ReaderHolder]) -> None:
+    """Forked workers share what is open once the reader is built. Files that are only read get a position each."""
+    if not os.path.isdir("/proc/self/fd"):
+        return
+    gc.collect()
+    before = _shared_handles()
+    with opened(1) as reader:
+        new = _shared_handles() - before if runs_users_code(reader.reader) and _reads_locally(reader) else set()
+    _expect(
+        not new,
+        f"Building the reader leaves {', '.join(sorted(new))} open, and all workers would share that. Open "
+        "connections and files when they are first read, and not in __init__.",
+    )
+
+
+def _reads_locally(reader: ReaderHolder) -> bool:
+    """feedline's own connections to remote files are opened anew in each process."""
+    return all(
+        step.traits.users_code or "://" not in str(given_options(step).get("path"))
+        for step in walk(reader.reader)
+        if not step.upstream
+    )
+
+
+def _shared_handles() -> set[str]:
+    found = set()
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            import fcntl
+
+            flags, mode = fcntl.fcntl(descriptor, fcntl.F_GETFL), os.fstat(descriptor).st_mode
+            name = os.readlink(f"/proc/self/fd/{descriptor}")
+            if stat.S_ISSOCK(mode) or (
+                stat.S_ISREG(mode) and flags & os.O_ACCMODE == os.O_RDWR and "memfd" not in name
+            ):
+                found.add(name)
+    return found
 
 
 def digest(value: Any) -> str:

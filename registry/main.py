@@ -1,20 +1,21 @@
 """The entry point: a config and a mode in, a reader out."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from ..readers import ConfigError, ReaderBase, ReaderHolder, rules
 from ..readers.errors import require_choice, suggest
 from ..readers.storage.locations import PathName
-from .build import build
+from .build import Built, build
 from .config.keys import SECTIONS, Config
 from .config.loading import as_config
 from .names import import_plugins
 from .paddleocr.v1.translate import PaddleOCRHolder, Translated, translated
 from .paddleocr.v2 import translate as paddleocr
 from .plan import Plan, plan_section
+from .scheduled_holder import ScheduledHolder
+from .sections import reconcile
 
 
 def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder:
@@ -23,12 +24,24 @@ def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder
     """
     loaded, name = open_section(config, mode)
     plan = plan_of(loaded, name, mode)
-    check_sections(loaded, name, mode, plan)
-    reader = build(loaded, plan)
-    rules.check_ranks(reader, training=mode == "train")
-    return hold(
-        loaded, name, reader, partial(PaddleOCRHolder, loaded) if isinstance(loaded, Translated) else ReaderHolder
+    plans = {0: plan} | {
+        at: plan_section(loaded, (name,), loaded[name], mode, epoch=at) for at in sorted(plan.changes - {0})
+    }
+    for each in plans.values():
+        reconcile(loaded, name, mode, each)
+    built: Built = {}
+    reader = build(loaded, plan, built=built)
+    if isinstance(loaded, Translated) or name in paddleocr.SECTIONS.values():  # These run as they do in PaddleOCR.
+        if mode == "train":
+            rules.check_ranks(reader, refuse=False)
+        return hold(
+            loaded, name, reader, partial(PaddleOCRHolder, loaded) if isinstance(loaded, Translated) else ReaderHolder
+        )
+    holder = hold(
+        loaded, name, reader, partial(ScheduledHolder, loaded, plans, built) if len(plans) > 1 else ReaderHolder
     )
+    holder.training = mode == "train"
+    return holder
 
 
 def section_name(config: Config, mode: str) -> str:
@@ -42,17 +55,6 @@ def plan_of(config: Config, name: str, mode: str) -> Plan:
     if name in paddleocr.SECTIONS.values():
         return paddleocr.translate(config, name).plan
     return plan_section(config, (name,), config[name], mode)
-
-
-def check_sections(config: Config, name: str, mode: str, plan: Plan) -> None:
-    """Plan the other native sections too, without reading their data, and apply the rules that span them."""
-    outlines = {mode: plan.outlines(name)}
-    for other, section in SECTIONS.items():
-        if other != mode and "train" in (other, mode) and config.get(section) is not None:
-            with suppress(ConfigError, ImportError):  # That section's own mode reports it.
-                outlines[other] = plan_section(config, (section,), config[section], other).outlines(section)
-    with config.at((name,)):
-        rules.check_sections(outlines.pop("train", []), [each for found in outlines.values() for each in found])
 
 
 def open_section(config: Mapping[str, Any] | PathName, mode: str) -> tuple[Config, str]:

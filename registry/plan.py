@@ -4,10 +4,12 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
-from ..readers import DecoratedReader, Generator, Map, Multiprocess
+from ..readers import DecoratedReader, Generator, Map, Multiprocess, ReaderBase
 from ..readers.engine import Traits
+from ..readers.engine.chain import named
 from ..readers.engine.looking import USUAL_START
 from ..readers.rules import Outline
 from .config.keys import Config
@@ -15,9 +17,24 @@ from .config.yaml_file import Key
 from .declared import declare
 from .names import is_reader_class, resolve
 from .options import Schema
+from .schedules import at_epoch, is_schedule
 
 #: A longer list is data, and is told by its identity.
 _MOST_COMPARED = 1000
+#: A file reader's options that say where its data lies, and some that have no say in which samples it has.
+_THE_PLACE = ("path", "root", "data")
+_NOT_THE_PLACE = (
+    "mode",
+    "with_path",
+    "classes",
+    "labels",
+    "columns",
+    "encoding",
+    "types",
+    "fill",
+    "masks",
+    "keypoints",
+)
 
 
 @dataclass
@@ -26,11 +43,16 @@ class Step:
     name: str
     make: Any
     options: dict[str, Any]
+    #: The epochs at which a `by_epoch` schedule changes one of its options.
+    changes: frozenset[int] = frozenset()
 
     @property
     def traits(self) -> Traits:
         """Those of its class, since the step is not built yet."""
         return self.make.traits if is_reader_class(self.make) else Traits()
+
+    def after(self, source: ReaderBase) -> ReaderBase:
+        return named(self.make(source, **self.options), self.name)  # type: ignore[no-any-return]
 
     @property
     def all_options(self) -> dict[str, Any]:
@@ -49,6 +71,15 @@ class Plan:
     inherits_on_error: bool
     #: For a source that combines others, such as `concat`: the plans of its `readers`.
     parts: list["Plan"] = field(default_factory=list)
+    threads: int = 1
+
+    @property
+    def changes(self) -> frozenset[int]:
+        return frozenset().union(*(each.changes for each in (*self.steps, *self.parts)))  # type: ignore[attr-defined]
+
+    def leaves(self) -> list["Plan"]:
+        """The plans that have a file reader."""
+        return [leaf for part in self.parts for leaf in part.leaves()] or [self]
 
     def workers_after(self, number: int) -> str:
         """How the workers start that run the chain as it is after this many steps. "": there are none."""
@@ -57,14 +88,14 @@ class Plan:
                 return "spawn" if options.get("backend") == "ray" else options.get("start_method") or USUAL_START
         return ""
 
-    def outlines(self, section: str, later: Sequence[Step] = ()) -> list[Outline]:
+    def outlines(self, section: str, mode: str, later: Sequence[Step] = ()) -> list[Outline]:
         """Each file reader with the steps after it."""
         steps = [*self.steps, *later]
         if self.parts:
-            return [outline for part in self.parts for outline in part.outlines(section, steps)]
-        data = {name: _place(value) for name, value in self.source.options.items() if name != "mode"}
+            return [outline for part in self.parts for outline in part.outlines(section, mode, steps)]
+        data = {name: _place(value) for name, value in self.source.options.items() if name not in _NOT_THE_PLACE}
         by_mode = self.source.options.get("mode")  # Such a reader picks other data in each mode.
-        return [Outline(section, (self.source.make, data, by_mode), [(s.traits, s.all_options) for s in steps])]
+        return [Outline(section, mode, (self.source.make, data, by_mode), [(s.traits, s.all_options) for s in steps])]
 
 
 def _worker_steps(steps: Sequence[Step]) -> list[Step]:
@@ -90,6 +121,7 @@ def _section_keys(
     max_bad_share: float = 0.5,
     seed: int = 0,
     mode: str = "",
+    threads: int = 1,
 ) -> None:
     """The keys of every section, as a signature."""
 
@@ -97,7 +129,7 @@ def _section_keys(
 _SECTION, _DECLARATION = Schema(_section_keys), Schema(declare, skip=1)
 
 
-def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan | None = None) -> Plan:
+def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan | None = None, epoch: int = 0) -> Plan:
     if not isinstance(section, Mapping):
         raise config.error(key, f"expected keys such as reader_function, not {section!r:.60}.")
     settings = {name: value for name, value in (config.get("Global") or {}).items() if value is not None}
@@ -123,6 +155,10 @@ def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan 
     for name in section:
         if name not in reserved and name not in schema.parameters and not schema.open_ended:
             raise config.unknown((*key, name), {*schema.parameters, *reserved} - {"mode"})
+    for name in _THE_PLACE:
+        both = name in schema.parameters and section.get(name) is not None and name in settings
+        if both and _place(section[name]) != _place(settings[name]):
+            raise config.error((*key, name), f"Global.{name} wins over this, so other data would be read. Remove one.")
     own = {*schema.parameters, *(section.keys() - reserved)}
     supplied = () if is_reader_class(target) else ("epoch",)
     options = schema.check(config, key, given(own - set(supplied)), supplied)
@@ -133,19 +169,23 @@ def plan_section(config: Config, key: Key, section: Any, mode: str, outer: Plan 
         declared.update({(*key, "spec", name): value for name, value in declared.pop((*key, "spec")).items()})
     plan = Plan(
         _source(key, _label(values["reader_function"]), target, options),
-        _steps(config, keys.get("decorators", key), common.get("decorators"), mode),
+        _steps(config, keys.get("decorators", key), common.get("decorators"), mode, epoch),
         _DECLARATION.check(config, key, declared),
         common.get("on_error", outer.on_error if outer else "raise"),
         common.get("max_bad_share", outer.max_bad_share if outer else 0.5),
         outer is not None and ("on_error" in settings or "on_error" not in common),
     )
+    if "threads" not in schema.parameters:
+        plan.threads = common.get("threads", outer.threads if outer else 1)
     if common.get("num_workers") is not None:
         _set_workers(plan, keys["num_workers"], common["num_workers"])
     if "readers" in schema.parameters and is_reader_class(target):
         nested = section.get("readers")
         if not isinstance(nested, list) or not nested:
             raise config.error((*key, "readers"), "expected a list of sections, each with its reader_function.")
-        plan.parts = [plan_section(config, (*key, "readers", at), part, mode, plan) for at, part in enumerate(nested)]
+        plan.parts = [
+            plan_section(config, (*key, "readers", at), part, mode, plan, epoch) for at, part in enumerate(nested)
+        ]
     return plan
 
 
@@ -167,13 +207,13 @@ def _set_workers(plan: Plan, key: Key, count: Any) -> None:
         plan.steps.append(Step(key, "multiprocess", Multiprocess, {"num_workers": count}))
 
 
-def _steps(config: Config, key: Key, entries: Any, mode: str) -> list[Step]:
+def _steps(config: Config, key: Key, entries: Any, mode: str, epoch: int) -> list[Step]:
     if entries is not None and not isinstance(entries, (list, tuple)):
         raise config.error(key, "expected a list of steps. Put '- ' before each.")
-    return [_step(config, (*key, at), entry, mode) for at, entry in enumerate(entries or ())]
+    return [_step(config, (*key, at), entry, mode, epoch) for at, entry in enumerate(entries or ())]
 
 
-def _step(config: Config, key: Key, entry: Any, mode: str) -> Step:
+def _step(config: Config, key: Key, entry: Any, mode: str, epoch: int) -> Step:
     name, given = entry, None
     if isinstance(entry, Mapping):
         if len(entry) != 1:
@@ -187,16 +227,27 @@ def _step(config: Config, key: Key, entry: Any, mode: str) -> Step:
         raise config.error(key, "this is a reader, not a step. Name it in reader_function.")
     makes_function = isinstance(target, type) and not is_step_class
     schema = Schema(target, skip=0 if makes_function else 1)
-    if given is not None and not isinstance(given, Mapping):
+    if given is not None and (not isinstance(given, Mapping) or is_schedule(given)):
         first = next(iter(schema.parameters), None)
         if first is None:
             raise config.error(key, f"this step takes no options, so {given!r:.60} means nothing. Remove it.")
         given = {first: given}
-    options = schema.check(config, key, {(*key, n): value for n, value in (given or {}).items()}, ("mode", "rng"))
+    with config.at(key):
+        given, changes = at_epoch(given or {}, epoch)
+    options = schema.check(config, key, {(*key, n): value for n, value in given.items()}, ("mode", "rng", "epoch"))
+    if isinstance(groups := options.get(nested := getattr(target, "steps_option", "")), Mapping):
+        options[nested] = {
+            name: [step.after for step in _steps(config, (*key, nested, name), entries, mode, epoch)]
+            for name, entries in groups.items()
+        }
     if "mode" in schema.parameters and schema.hints.get("mode", str) in (str, str | None):
         options.setdefault("mode", mode)
     if is_step_class:
-        return Step(key, _label(name), target, options)
+        return Step(key, _label(name), target, options, changes)
     if makes_function:
-        return Step(key, "map", lambda source: Map(source, target(**options)), {})
-    return Step(key, "map", Map, {"function": target, "options": options})
+        return Step(key, "map", partial(_mapping_an_instance, target, options), {}, changes)
+    return Step(key, "map", Map, {"function": target, "options": options}, changes)
+
+
+def _mapping_an_instance(target: Any, options: dict[str, Any], source: Any) -> Map:
+    return Map(source, target(**options))

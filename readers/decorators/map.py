@@ -29,9 +29,13 @@ class FunctionStep(Transform):
     ) -> None:
         require(callable(function), f"function must be callable, not {function!r}. Names work in configs only.")
         self.function, self.options = function, dict(options or {})
+        needs = () if input_columns is None else field_names("input_columns", input_columns)
+        takes_epoch = takes(function, "epoch", after=len(needs) or 1) and "epoch" not in self.options
         self.set_traits(
             chance="rng" if takes(function, "rng") else "globals" if random else "none",
-            needs=() if input_columns is None else field_names("input_columns", input_columns),
+            needs=needs,
+            takes_epoch=takes_epoch,
+            reads="plan" if takes_epoch else "sample",
         )
 
     @property
@@ -55,6 +59,7 @@ class Map(FunctionStep):
     With `input_columns` the function gets those fields' values instead, and its result, a tuple if there are
     several, takes their place under the names in `output_columns` (by default the same names).
 
+    A function that takes `epoch` gets the epoch's number.
     A function that takes `rng` gets a NumPy generator for the sample. Otherwise `random` and `np.random` are
     seeded for it, unless `random` is false. The new spec is inferred from the first samples; `spec` corrects it,
     and gives new fields their roles.

@@ -8,10 +8,12 @@ import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
 from ..engine import Chunk, Failure, Job, Traits, derive, join, scramble
+from ..engine.schemes import NEARBY_SUBSTITUTES
 from ..engine.tally import BadSample, BadSampleCount
-from ..errors import DataError, require, require_choice
+from ..errors import DataError, require, require_choice, without_secrets
+from .block_order import has_blocks
 
-_REDRAWS = 32
+_REDRAWS, _NEARBY_DRAWS, _NEARBY = 32, 8, 256
 
 
 class OnError(DecoratedReader):
@@ -39,7 +41,7 @@ class OnError(DecoratedReader):
         if not skipped:
             return chunk
         job.report.suspect = job.report.suspect or next((f for f in skipped if f.may_be_a_bug), None)
-        job.report.bad.extend(BadSample(f.origin, f.step, f.reason, str(f.error)) for f in skipped)
+        job.report.bad.extend(BadSample(f.origin, f.step, f.reason, without_secrets(str(f.error))) for f in skipped)
         return chunk if self.action == "skip" else self._refilled(chunk, tickets, skipped, job)
 
     def count(self, tickets: Chunk, bad: int, job: Job) -> None:
@@ -62,7 +64,10 @@ class OnError(DecoratedReader):
         for attempt in range(_REDRAWS):
             failed = tickets.take(np.isin(tickets.positions, [failure.position for failure in failures]))
             keys = scramble(failed.indices, derive(job.epoch.key(self.salt), attempt)) ^ failed.keys
-            indices = (keys % np.uint64(self.ticket_count(job.epoch))).astype(np.int64)
+            total = self.ticket_count(job.epoch)
+            indices = (keys % np.uint64(total)).astype(np.int64)
+            if attempt < _NEARBY_DRAWS and job.epoch.scheme >= NEARBY_SUBSTITUTES and has_blocks(self.source):
+                indices = (failed.indices - 1 - indices % _NEARBY) % total
             part, failures = self._attempt(failed.with_keys(keys).updated({"index": indices}), job)
             parts.append(part)
             if not failures:

@@ -8,7 +8,7 @@ from .. import rules
 from ..base import Collector, ReaderBase
 from ..engine import Chunk, Run, Traits
 from ..engine.run import in_this_process
-from ..errors import log, require_count
+from ..errors import require_count
 
 
 class Prefetch(Collector):
@@ -22,21 +22,12 @@ class Prefetch(Collector):
     def __init__(self, source: ReaderBase, size: int = 2) -> None:
         require_count("size", size)
         self.capacity = int(size)
-        self._warned = False
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         # The workers of a later step read ahead already, and cannot be directed by two threads.
         if run.probing or run.executor is not in_this_process:
             return run.results(self.source, start, rows)
-        if not self._warned and (found := rules.seeds_in_caller(self.source)) is not None:
-            self._warned = True
-            step, remedy = found
-            log.warning(
-                "%s seeds `random` and `np.random` on the prefetch thread, which disturbs other threads that use "
-                "them. %s",
-                step.step_name,
-                remedy,
-            )
+        rules.require_own_generators(self.source)
         return self._ahead(run, start, rows)
 
     def _ahead(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:

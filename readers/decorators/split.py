@@ -1,5 +1,6 @@
 """Holding out a part of the samples."""
 
+import hashlib
 import heapq
 import zlib
 from collections.abc import Iterator
@@ -17,10 +18,21 @@ from .field_values import class_numbers, field_values
 class Split(Reorder):
     """Holds out fold number `fold` (from 0) of `folds`, or a `fraction` of the samples. The order stays.
 
-    In train mode it keeps the rest, and in other modes the held-out part, unless `part` says otherwise. The parts
-    depend on this step's own `seed` alone: they are the same in every epoch and on every rank. `stratify` names a
-    field whose values get equal shares in each part. Samples with one value in the field `group` stay together.
-    A stream is split by its records' places, so a generator must yield them in one order in every epoch.
+    In train mode it keeps the rest, and in other modes the held-out part. The parts are the same in every epoch and
+    on every rank. A stream is split by its records' places, so a generator must yield them in one order.
+
+    Args:
+        fraction: The share of samples to hold out.
+        folds: The number of folds, in place of `fraction`.
+        fold: The fold to hold out, from 0.
+        stratify: A field whose values get equal shares in each part.
+        group: A field. Samples with one value in it stay in one part.
+        seed: Chooses another split. The config's seed has no say.
+        part: `rest` or `held_out`, in place of what the mode would keep.
+        by: A field whose value alone decides the part, by a hash, so that no sample changes sides when data is added.
+
+    Example:
+        - split: {fraction: 0.1, stratify: label}
     """
 
     traits = Traits(holds_out=True, unsaved=("mode", "part"))
@@ -36,6 +48,7 @@ class Split(Reorder):
         seed: int = 0,
         part: Literal["rest", "held_out"] | None = None,
         mode: str | None = None,
+        by: str | None = None,
     ) -> None:
         rules.require_fixed_order(source)
         require_count("seed", seed, 0)
@@ -44,14 +57,20 @@ class Split(Reorder):
         self.folds, self.fold = folds, fold or 0
         self._low, self._high = _bounds(fraction, folds, fold)
         self._key = derive(self.salt, int(seed))
+        require(
+            by is None or stratify is group is None,
+            "by decides alone which part a sample is in. Remove stratify and group.",
+        )
         if not source.indexed:
             require(
-                stratify is None and group is None,
-                "split needs an indexed source for stratify and group, and this is a stream. Decompress the files.",
+                stratify is group is by is None,
+                "split needs an indexed source for stratify, group and by, and this is a stream. Decompress the files.",
             )
             return
         total = source.ticket_count(Epoch())
-        if stratify is None and group is None:
+        if by is not None:
+            held = self._held_by_hash(by, int(seed))
+        elif stratify is None and group is None:
             held = np.sort(permute(np.arange(round(self._low * total), round(self._high * total)), total, self._key))
         else:
             held = self._held_by_fields(total, stratify, group)
@@ -63,6 +82,12 @@ class Split(Reorder):
         self._count = len(held) if self.part == "held_out" else total - len(held)
         #: For each held-out sample, how many of the rest precede it. Both parts follow from this.
         self._gaps = held - np.arange(len(held))
+
+    def _held_by_hash(self, field: str, seed: int) -> Indices:
+        """A value's part depends on nothing else, so it stays when samples are added."""
+        values = field_values(self.source, field, "split")
+        shares = np.array([_share_of(f"{seed}/{_as_text(value)}") for value in values])
+        return np.flatnonzero((self._low <= shares) & (shares < self._high))
 
     def _held_by_fields(self, total: int, stratify: str | None, group: str | None) -> Indices:
         """Goes through the groups class by class, in random order, and keeps the parts level all the way."""
@@ -116,6 +141,19 @@ class Split(Reorder):
         for tickets in run.tickets(self.source, start, rows):
             draws = uniforms(scramble(tickets.positions, self._key), self.salt, 1)[:, 0]
             yield tickets.take(((self._low <= draws) & (draws < self._high)) == (self.part == "held_out"))
+
+
+def _as_text(value: Any) -> str:
+    """The same for 7, 7.0 and "7", and for a path on any system."""
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).replace("\\", "/")
+
+
+def _share_of(text: str) -> float:
+    return (
+        int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=6).digest(), "little") / 2**48
+    )
 
 
 def _bounds(fraction: float | None, folds: int | None, fold: int | None) -> tuple[float, float]:

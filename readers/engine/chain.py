@@ -37,6 +37,8 @@ class Facts:
     #: For an endless repeat: the number of tickets in one pass.
     pass_rows: int = 0
     passes: int = 0
+    #: For a file reader: how many of its reads run at once.
+    threads: int = 1
     marks: Marks | None = None
     #: Answers that are worked out once.
     known: dict[str, Any] = field(default_factory=dict)

@@ -30,7 +30,11 @@ def detached(value: Any) -> Any:
 
 def writable(sample: Sample) -> Sample:
     """Users' functions do write in place, so they get their own copy of a view of a cache or a file."""
-    return {name: v.copy() if type(v) is np.ndarray and not v.flags.writeable else v for name, v in sample.items()}
+    sample = dict(sample)
+    for name, value in sample.items():
+        if type(value) is np.ndarray and not value.flags.writeable:
+            sample[name] = value.copy()
+    return sample
 
 
 def private_results(work: Callable[[int], Any], inputs: Chunk) -> Callable[[int], Any]:
@@ -40,9 +44,12 @@ def private_results(work: Callable[[int], Any], inputs: Chunk) -> Callable[[int]
         sample = work(row)
         if type(sample) is not dict:
             return sample
+        if _IMMUTABLE.issuperset(map(type, sample.values())):
+            return dict(sample)
         sample = dict(sample)  # If the code keeps the original, that now counts as another holder of each value.
         for name, holders in zip(tuple(sample), _holders(sample), strict=True):
-            value = sample[name]
+            if type(value := sample[name]) in _IMMUTABLE:
+                continue
             is_new = holders == _ONLY_THE_SAMPLE and type(value) is np.ndarray and value.base is None
             if not (is_new or _is_constant(value) or _passes_through(value, inputs.columns.get(name), row)):
                 sample[name] = detached(value)

@@ -76,12 +76,13 @@ class Failure:
     def exception(self) -> BaseException:
         """The error, with its own type, saying where it came from."""
         error = self.error
-        place = printable(f"in {self.step}" + (f", reading {self.origin}" if self.origin else ""))
+        origin = printable(self.origin)
+        place = printable(f"in {self.step}") + (f", reading {origin}" if origin else "")
         if isinstance(error, StopIteration):  # Python would replace it in the next generator, with no word of where.
             error = RuntimeError("StopIteration was raised, as by next() on an iterator that has nothing left")
             error.__cause__ = self.error
         if isinstance(error, ReaderError):
-            if self.origin and printable(self.origin) not in str(error):
+            if origin not in str(error):
                 error.args = (f"{self.origin}: {error}",)
         elif type(error).__str__ is BaseException.__str__ and [type(arg) for arg in error.args] in ([], [str]):
             error.args = (f"{error} ({place})".lstrip(),)

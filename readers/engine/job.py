@@ -15,10 +15,11 @@ from .chain import Step, draw_salt
 from .chunk import Array, Chunk, Column, join
 from .copies import private_results
 from .failures import Failure, is_out_of_memory, is_transient
+from .generators import Generators
 from .origins import NO_ORIGIN, describe_origin, name_image_file
 from .progress import Progress
 from .randomness import Epoch, scramble
-from .seeding import Reseeder, globals_kept, seed_globals
+from .seeding import Reseeder
 from .tally import Report, Span
 
 T = TypeVar("T")
@@ -61,6 +62,8 @@ class TaskRunner:
     progress: Progress = field(default_factory=Progress)
     #: In a worker nobody else uses the global generators, so they need not be restored.
     in_worker: bool = False
+    #: Is shown each step's rows, for `feedline trace`.
+    watcher: Callable[[Step, Chunk], None] | None = None
 
     def perform(self, task: Task) -> Outcome:
         start = time.perf_counter()
@@ -78,6 +81,11 @@ class TaskRunner:
 
     def describe(self, origin: int) -> str:
         return describe_origin(self.readers, origin)
+
+
+def adopt(job: "Job") -> None:
+    """For a thread that works for this job, so that its notes count."""
+    _current.job = job
 
 
 def note(what: str, count: int = 1) -> None:
@@ -138,6 +146,8 @@ class Job:
             return tickets.with_columns({})
         start = time.perf_counter() if self.task.timed else 0.0
         chunk = reader.load_rows(tickets, self)
+        if self.runner.watcher is not None:
+            self.runner.watcher(reader, chunk)
         if self.task.timed:
             self.report.spans.append(Span(reader.facts.uid, start, time.perf_counter(), len(chunk), os.getpid()))
         if len(chunk):
@@ -248,20 +258,37 @@ class Job:
         return chunk.take(np.delete(np.arange(len(chunk)), failed)), results
 
     def each_seeded(self, step: Step, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> tuple[Chunk, list[T]]:
-        """`each` for users' code: `work` also gets `rng`, or else `random` and `np.random` are seeded for the row."""
+        """`each` for users' code: `work` also gets `rng`, or else its generators are seeded for the row."""
         if step.traits.chance == "none":
             return self.each(step, chunk, work)
-        keys = scramble(chunk.keys, draw_salt(step, self.epoch)).tolist()
+        keys = self.row_keys(step, chunk)
         if takes_rng:
             reseed = Reseeder()
             return self.each(step, chunk, lambda row: work(row, rng=reseed(keys[row])))
+        generators = generators_of(step)
+        with nullcontext() if self.runner.in_worker else generators.kept():
+            while True:
+                failed, notes = len(self.failures), dict(self.report.notes)
+                done = self.each(step, chunk, generators.seeding(work, keys))
+                if not generators.moved():
+                    return done
+                del self.failures[failed:]
+                self.report.notes = notes
 
-        def seeded(row: int) -> T:
-            seed_globals(keys[row])
-            return work(row)
+    def row_keys(self, step: Step, chunk: Chunk) -> list[int]:
+        return scramble(chunk.keys, draw_salt(step, self.epoch)).tolist()  # type: ignore[no-any-return]
 
-        with nullcontext() if self.runner.in_worker else globals_kept():
-            return self.each(step, chunk, seeded)
+    def without_draws(self, step: Step, work: Callable[[], T]) -> T | None:
+        """For work on many rows at once, whose draws could not be seeded. None: the step turns out to draw."""
+        if step.traits.chance == "none":
+            return work()
+        generators = generators_of(step)
+        if generators.draws:
+            return None
+        with nullcontext() if self.runner.in_worker else generators.kept():
+            generators.begin()
+            done = work()
+            return None if generators.moved() and generators.draws else done
 
     def _retry(self, work: Callable[[int], T], row: int, error: OSError) -> T:
         for delay in _RETRY_DELAYS:
@@ -274,6 +301,12 @@ class Job:
                 error = again
         self.report.storage_down |= is_transient(error)
         raise error
+
+
+def generators_of(step: Step) -> Generators:
+    if step.facts.known.get("generators") is None:
+        step.facts.known["generators"] = Generators(step)
+    return step.facts.known["generators"]  # type: ignore[no-any-return]
 
 
 def _weight(value: object) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..errors import DataError
+from ..errors import DataError, without_secrets
 from .randomness import Indices
 
 NO_ORIGIN = -1
@@ -21,7 +21,7 @@ def describe_origin(readers: Mapping[int, Any], code: int) -> str:
     reader = None if code == NO_ORIGIN else readers.get(code >> _INDEX_BITS)
     if reader is None or reader.upstream:
         return ""
-    return str(reader.origin(code & ((1 << _INDEX_BITS) - 1)))
+    return without_secrets(str(reader.origin(code & ((1 << _INDEX_BITS) - 1))))
 
 
 def name_image_file(readers: Mapping[int, Any], code: int, error: Exception) -> None:

@@ -9,7 +9,7 @@ def stands_in_for(step: object, fast: str, plain: str) -> bool:
     It must be defined in the same class as `plain`, or in a subclass of that. Otherwise it knows nothing of the
     override, and would pass over it.
     """
-    own = vars(step)
+    own = getattr(step, "__dict__", {})
     return fast in own or (plain not in own and _defined_together(type(step), fast, plain))  # type: ignore[arg-type]
 
 

@@ -87,13 +87,24 @@ class Epoch:
     #: How many ranks began this epoch, if rows lie in blocks: `shuffle` gives each of them blocks of its own.
     lanes: int = 0
     scheme: int = SCHEME
+    #: Whether the order and the draws go on from the epochs before, and so do not depend on `number`.
+    continued: bool = False
+    #: Which pass over a source this is, counted across epochs. See `places.lap_of`.
+    lap: tuple[int, int, int] | None = None
+    #: Where steps stood when the run was resumed with other options: (salt, since, numbers). See `places.anchored`.
+    anchors: tuple[tuple[int, int | None, tuple[int, ...]], ...] = ()
 
     def key(self, *purpose: int | str) -> int:
-        return derive(self.seed, self.number, self.branches, *purpose)  # type: ignore[arg-type]
+        return derive(self.seed, 0 if self.continued else self.number, self.branches, *purpose)  # type: ignore[arg-type]
 
     def branch(self, number: int) -> "Epoch":
         """Independent randomness for one pass of a `repeat`, or for one of several sources."""
         return replace(self, branches=(*self.branches, int(number)))
 
+    def numbered(self, number: int) -> "Epoch":
+        """The start of another epoch of this run."""
+        lasting = tuple(anchor for anchor in self.anchors if anchor[1] is not None and anchor[1] <= number)
+        return Epoch(self.seed, number, self.branches, scheme=self.scheme, anchors=lasting)
+
     def following(self) -> "Epoch":
-        return Epoch(self.seed, self.number + 1, self.branches, scheme=self.scheme)
+        return self.numbered(self.number + 1)

@@ -12,9 +12,10 @@ import numpy as np
 GlobalState = tuple[Any, Any, Any]
 
 
-def takes(function: Callable[..., Any], parameter: str) -> bool:
+def takes(function: Callable[..., Any], parameter: str, after: int = 0) -> bool:
+    """Whether it has this parameter, other than among its first `after`."""
     try:
-        return parameter in inspect.signature(function).parameters
+        return parameter in list(inspect.signature(function).parameters)[after:]
     except (TypeError, ValueError):  # Some built-ins have no signature.
         return False
 

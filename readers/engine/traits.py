@@ -28,6 +28,8 @@ class Traits:
     chance: Literal["none", "keys", "rng", "globals"] = "none"
     draws: int = 0
     users_code: bool = False
+    #: Whether its hook or function takes `epoch`.
+    takes_epoch: bool = False
     #: Its part of the data, as (shard, number of shards), and whether all parts have the same length.
     share: tuple[int, int] | None = None
     even: bool = True
@@ -90,4 +92,6 @@ def class_traits(cls: Any) -> Traits:
         chance = "none"
     elif chance != "keys" and not all(map(is_built_in, hooks)):
         chance = "globals"
+    if any(takes(hook, "epoch") for hook in hooks):
+        traits = replace(traits, takes_epoch=True, reads="plan")
     return replace(traits, chance=chance, users_code=traits.users_code or not is_built_in(cls))

@@ -17,8 +17,8 @@ _MOST_PARTS = 1024
 read_at, shell_quoted = os.pread, shlex.quote
 
 
-def open_descriptor(path: str, writable: bool = False) -> int:
-    return os.open(path, os.O_RDWR | os.O_CREAT if writable else os.O_RDONLY, 0o666)
+def open_descriptor(path: str, writable: bool = False, rights: int = 0o666) -> int:
+    return os.open(path, os.O_RDWR | os.O_CREAT if writable else os.O_RDONLY, rights)
 
 
 def write_at(descriptor: int, parts: Sequence[Any], start: int) -> int:

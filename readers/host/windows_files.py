@@ -37,7 +37,7 @@ _create_file.argtypes = [
 _create_file.restype = ctypes.c_ssize_t
 
 
-def open_descriptor(path: str, writable: bool = False) -> int:
+def open_descriptor(path: str, writable: bool = False, rights: int = 0o666) -> int:
     """Not by `os.open`, which cannot open a scratch file, and which keeps others from deleting or renaming a file."""
     if "\0" in (path := os.fspath(path)):  # ctypes would cut the name there.
         raise ValueError("embedded null byte")

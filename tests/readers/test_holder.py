@@ -28,7 +28,7 @@ def test_a_pass_left_early_is_followed_by_the_next_epoch(workers):
     config = numbers(40, "shuffle", {"batch": 4}, num_workers=workers)
     with reader_main(config, "train") as whole, reader_main(config, "train") as broken:
         list(whole)
-        next(iter(broken))
+        list(zip(range(2), broken, strict=False))
         assert values(broken) == values(whole)
         second = values(whole)
         whole.epoch = 2

@@ -1,21 +1,27 @@
 import pytest
 
-from feedline.readers import TFRecordWriter
+from feedline.readers import ConfigError, TFRecordWriter
 from support import config_of, read
 
 
-@pytest.mark.parametrize(("shard_by", "count"), [(None, 4), ("rows", 2)])
-def test_a_reader_that_shards_itself_draws_no_warning(tmp_path, monkeypatch, caplog, shard_by, count):
+def test_the_data_is_dealt_out_exactly_once(tmp_path, monkeypatch):
     with TFRecordWriter(tmp_path / "rows.tfrecord") as writer:
         for x in range(4):
             writer.write({"x": x})
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setenv("RANK", "1")
-    assert len(read(config_of("tfrecord", path=tmp_path / "rows.tfrecord", shard_by=shard_by))) == count
-    assert ("will train on the same samples" in caplog.text) == (shard_by is None)
-    assert "never read" not in caplog.text
-    read(config_of("tfrecord", "shard", path=tmp_path / "rows.tfrecord", shard_by=shard_by))
-    assert ("both split the data 2 ways" in caplog.text) == (shard_by is not None)
+    path = tmp_path / "rows.tfrecord"
+    assert len(read(config_of("tfrecord", path=path, shard_by="rows"))) == 2
+    assert len(read(config_of("tfrecord", {"shard": {"num_shards": 1}}, path=path))) == 4
+    assert len(read(config_of("tfrecord", "shard", path=path, shard_by="rows", num_shards=2, shard_id=0))) == 1
+    with pytest.raises(ConfigError, match="would train on the same samples"):
+        read(config_of("tfrecord", path=path))
+    for twice in (
+        config_of("tfrecord", "shard", path=path, shard_by="rows"),
+        config_of("tfrecord", "shard", "shard", path=path),
+    ):
+        with pytest.raises(ConfigError, match="never be read"):
+            read(twice)
 
 
 def test_shards_of_whole_files_draw_a_warning(tmp_path, caplog):

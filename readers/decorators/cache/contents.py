@@ -3,9 +3,11 @@
 import copyreg
 import dis
 import hashlib
+import importlib.util
 import io
 import logging
 import os
+import re
 import sys
 import threading
 import types
@@ -151,6 +153,7 @@ def _surroundings(function: types.FunctionType) -> dict[str, Any]:
     steps = (step for code in codes for step in dis.get_instructions(code))
     found.update(_variables(function.__globals__, [step.argval for step in steps if step.opname in _GLOBAL_LOADS]))
     names = [name for code in codes for name in code.co_names]
+    found.update(_imported(codes, function.__globals__.get("__package__")) if not _library(module) else {})
     modules = [value for value in found.values() if isinstance(value, types.ModuleType)]
     for used in modules:  # settings.SIZE, or package.helpers.encode
         if used.__name__.partition(".")[0] != _library(used.__name__):
@@ -161,6 +164,24 @@ def _surroundings(function: types.FunctionType) -> dict[str, Any]:
     if {"environ", "getenv"} & set(names):
         constants = {constant for code in codes for constant in code.co_consts if isinstance(constant, str)}
         found["os.environ"] = repr(sorted(item for item in os.environ.items() if item[0] in constants))
+    return found
+
+
+def _imported(codes: list[types.CodeType], package: str | None) -> dict[str, Any]:
+    """The modules that a function imports in its body. A library is not loaded for this: its file stands for it."""
+    found: dict[str, Any] = {}
+    for code in codes:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname != "IMPORT_NAME":
+                continue
+            name = importlib.util.resolve_name("." * level.argval + step.argval, package)
+            top = name.partition(".")[0]
+            spec = None if top in (*sys.stdlib_module_names, "feedline", "__main__") else importlib.util.find_spec(top)
+            if spec is not None and re.search("(site|dist)-packages", spec.origin or ""):
+                found[f"import {name}"] = spec.origin
+            elif spec is not None:
+                found[f"import {name}"] = __import__(name, fromlist=wanted.argval or ())
     return found
 
 

@@ -5,6 +5,7 @@ When in doubt it changes too often: that costs an epoch, where a stale cache wou
 
 import glob
 import hashlib
+import itertools
 import os
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,9 @@ from ...host.imports import installed_version
 from ...storage.locations import is_url
 from ...transform import Transform
 from .contents import Contents, Unidentifiable
+from .opened_files import version_of
 
+_MOST_LISTED = 2_000_000
 #: What feedline itself keeps on a user's step.
 _MACHINERY = {"source", "spec", "salt", "traits", "facts"}
 
@@ -27,10 +30,10 @@ def identity(reader: ReaderBase, check_data: bool) -> str:
     digest = hashlib.sha256(installed_version().encode())
     for step in walk(reader):
         described: Any = len(step.upstream) > 1 and [sum(map(_makes_values, walk(s))) for s in step.upstream]
-        if _makes_values(step):
-            # A file reader whose every sample is compared may have moved. Else only its place tells it from a copy.
-            described = _described(step, wholly=not (check_data and isinstance(step, FileReader)))
         try:
+            if _makes_values(step):
+                # A file reader whose every sample is compared may have moved. Else only its place tells it from a copy.
+                described = _described(step, wholly=not (check_data and isinstance(step, FileReader)))
             digest.update(Contents().digest(described) if described else b"")
         except Unidentifiable as error:
             raise Unidentifiable(f"{step.step_name} depends on {error}") from None
@@ -48,11 +51,27 @@ def _described(step: ReaderBase, wholly: bool) -> list[Any]:
     if wholly and not is_built_in(type(step)):  # It may have loaded more than its options say.
         own = vars(step).items()
         described.append({n: value for n, value in own if n not in _MACHINERY})
+    if step.upstream and step.traits.users_code:  # It may read a folder's files in ways that Python does not see.
+        inner = options.get("options")
+        values = [*options.values(), *(inner.values() if isinstance(inner, dict) else ())]
+        described.append(
+            [_listing(value) for value in values if isinstance(value, (str, os.PathLike)) and str(value).strip("./")]
+        )
     if isinstance(step, FileReader):
         described += [step.indexed and step.ticket_count(Epoch()), step.field_names, str(step.traits.declared)]
     if wholly and (not step.upstream or step.traits.opens_files):
         described += [_places(given_options(step, defaults=True).get(name)) for name in ("path", "root")]
     return described
+
+
+def _listing(folder: Any) -> str:
+    files = (
+        os.path.join(at, name) for at, _, names in os.walk(folder) for name in names if not name.endswith(".cache")
+    )
+    found = list(itertools.islice(files, _MOST_LISTED + 1))
+    if len(found) > _MOST_LISTED:
+        raise Unidentifiable(f"the folder {folder}, which has over {_MOST_LISTED:,} files")
+    return repr(sorted((path, version_of(path)) for path in found))
 
 
 def _places(paths: Any) -> list[Any]:

@@ -47,6 +47,7 @@ def everywhere() -> Iterator[Found]:
     yield from in_folders(Path(os.fsdecode(named)) for note in notes if (named := note.read_bytes()))
     offsets, remote = home / "offsets", home / "remote-v1"
     yield from _found("offsets", offsets, [f for f in _files(offsets, _OFFSETS) if _begins(f, b"feedline offsets ")])
+    yield from _found("arrays", home / "arrays", _files(home / "arrays", re.compile(r"[0-9a-f]{16}\.npy.*")))
     generations = [folder for folder in remote.glob("*") if folder.name.isdecimal() and not folder.is_symlink()]
     yield from _found("remote", remote, [file for folder in generations for file in _files(folder, _REMOTE)])
 

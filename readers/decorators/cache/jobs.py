@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 from ... import rules
 from ...engine import Chunk, Epoch, Job, Step
-from ...engine.seeding import global_state
-from ...errors import ConfigError
+from ...engine.job import generators_of
+from ...errors import ConfigError, require
 from ...file_reader import FileReader
 from ...transform import Transform
+from . import opened_files
 
 T = TypeVar("T")
 
@@ -51,7 +52,9 @@ class Locating(_Variant):
 
     def checked(self, reader: FileReader, tickets: Chunk) -> Chunk:
         if reader.indexed:
-            return reader.load_rows(tickets, _Unread.of(self)).with_columns({"check": [0] * len(tickets)})
+            return reader.load_rows(
+                tickets, _Unread.of(Job(**{**vars(self), "task": self.task._replace(row_by_row=True)}))
+            ).with_columns({"check": [0] * len(tickets)})
         # Nothing says that a stream's n-th record is the same in each epoch.
         return tickets.with_columns({"check": list(map(_checksum, tickets.columns["record"]))})
 
@@ -88,20 +91,20 @@ def _checksum(value: Any) -> int:
 
 
 class Watching(_Variant):
-    """Refuses users' code that draws random numbers. That it may do so says nothing: that is the default."""
+    """Refuses users' code that draws random numbers, and notes the files that steps open for each sample."""
+
+    def each(self, step: Step, chunk: Chunk, work: Callable[[int], T], copies: bool = True) -> tuple[Chunk, list[T]]:
+        if step.upstream and not step.traits.opens_files:
+            work = opened_files.noting(work, chunk.origins)
+        return super().each(step, chunk, work, copies)
 
     def each_seeded(self, step: Step, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> tuple[Chunk, list[T]]:
-        def watched(row: int, **rng: Any) -> T:
-            before = _generator_states(rng)
-            result = work(row, **rng)
-            if _generator_states(rng)[: len(before)] != before:  # The work may have imported torch.
-                raise ConfigError(rules.frozen_chance(step))
+        def watched(row: int, rng: Any) -> T:
+            before = repr(rng.bit_generator.state)
+            result = work(row, rng=rng)
+            require(repr(rng.bit_generator.state) == before, rules.frozen_chance(step))
             return result
 
-        return super().each_seeded(step, chunk, work if step.traits.chance == "none" else watched, takes_rng)
-
-
-def _generator_states(rng: dict[str, Any]) -> list[Any]:
-    python, numpy, torch = global_state()
-    states = [python, pickle.dumps([numpy, *(generator.bit_generator.state for generator in rng.values())])]
-    return states if torch is None else [*states, bytes(torch.numpy())]
+        done = super().each_seeded(step, chunk, watched if takes_rng else work, takes_rng)
+        require(takes_rng or step.traits.chance == "none" or not generators_of(step).draws, rules.frozen_chance(step))
+        return done

@@ -15,6 +15,7 @@ from ...engine.origins import origin_codes
 from ...engine.tally import Report
 from ...errors import ConfigError, log, require
 from ..branches import merged
+from . import opened_files
 from .contents import Unidentifiable
 from .identity import identity
 from .inventory import remember
@@ -32,7 +33,8 @@ class Cache(DecoratedReader):
 
     Without a `path` it is kept in memory that all workers share. With one it is kept in that folder, for all ranks
     and later runs, until the data or the steps change. To notice that, each raw sample is still read and compared,
-    unless `check_data` is false. `feedline cache` lists and removes these files.
+    unless `check_data` is false. Only their owner may read the files, unless `shared` is true.
+    `feedline cache` lists and removes these files.
     """
 
     traits = Traits(neutral=True, stores=True)
@@ -43,12 +45,14 @@ class Cache(DecoratedReader):
         path: str | os.PathLike[str] | None = None,
         max_gb: float = 4.0,
         check_data: bool = True,
+        shared: bool = False,
     ) -> None:
         require(0 < max_gb < math.inf, f"max_gb must be a number above 0, not {max_gb!r}.")
         require(path is None or "://" not in os.fspath(path), "cache's path must be a local folder, not a URL.")
         if reason := rules.why_not_cacheable(source):
             raise ConfigError(reason)
         self.folder = None if path is None else os.path.abspath(os.path.expanduser(path))
+        self.shared = shared
         self.limit = int(max_gb * 1e9)
         self._finder = Comparing if self.folder and check_data else Locating
         self._name: str | None = ""
@@ -80,7 +84,7 @@ class Cache(DecoratedReader):
         if self._store is None:
             from .store import Store  # It imports msgpack.
 
-            self._store = Store(int(self._ranges[2].sum()), self.limit, self.folder, self._name or "")
+            self._store = Store(int(self._ranges[2].sum()), self.limit, self.folder, self._name or "", self.shared)
             if self.folder:
                 remember(self.folder)
         return self._store
@@ -106,18 +110,23 @@ class Cache(DecoratedReader):
         located = self._finder.of(replace(job, failures=[], report=Report())).load(self.source, tickets)
         slots, checks = self._slots(located.origins), located.columns.get("check", [])
         found = self.store.get(slots, list(checks))
+        found = list(map(opened_files.if_current, found)) if self.folder else found
         samples: list[Any] = [sample for sample in found if sample is not None]
         for guard in self._guards if samples else ():
             guard.count(located.take(slice(len(samples))), 0, job)
         if len(samples) == len(tickets):
             return located.with_samples(samples)
         hits = located.take([row for row, sample in enumerate(found) if sample is not None]).with_samples(samples)
-        made = Watching.of(job).load(self.source, tickets.take(~np.isin(tickets.positions, hits.positions)))
+        with opened_files.watched(bool(self.folder)) as opened:
+            made = Watching.of(job).load(self.source, tickets.take(~np.isin(tickets.positions, hits.positions)))
         places = dict(zip(located.origins.tolist(), zip(slots.tolist(), checks, strict=True), strict=True))
-        kept, _ = job.each(self, made, lambda row: self._keep(made, row, places))
+        kept, _ = job.each(self, made, lambda row: self._keep(made, row, places, opened))
         return merged([hits, kept])
 
-    def _keep(self, made: Chunk, row: int, places: dict[int, tuple[int, int]]) -> None:
+    def _keep(self, made: Chunk, row: int, places: dict[int, tuple[int, int]], opened: dict[int, list[str]]) -> None:
+        paths = opened.get(int(made.origins[row]), []) if self.folder else []
         place = places.get(int(made.origins[row]))  # None for a sample that was drawn to replace a bad one.
-        if place is not None and (place[0] < 0 or not self.store.put(*place, made.sample(row))):
+        if place is not None and (
+            place[0] < 0 or not self.store.put(*place, opened_files.with_files(made.sample(row), paths))
+        ):
             note("sample not cached, for lack of room (see max_gb)")

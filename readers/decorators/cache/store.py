@@ -47,7 +47,8 @@ _thread_locks: dict[int, threading.Lock] = {}
 class Store:
     """Samples in numbered slots. With a `folder`, they are kept there under `name`."""
 
-    def __init__(self, slots: int, limit: int, folder: str | None = None, name: str = "") -> None:
+    def __init__(self, slots: int, limit: int, folder: str | None = None, name: str = "", shared: bool = False) -> None:
+        self._rights = 0o666 if shared else 0o600
         self.slots, self.limit, self.durable = slots, limit, folder is not None
         self._first_entry = _HEADER_BYTES + 8 * slots + padding(8 * slots)
         self._header = f"feedline cache {VERSION}\n{name or secrets.token_hex(16)}".encode().ljust(_HEADER_BYTES, b"\0")
@@ -67,7 +68,7 @@ class Store:
     def _open_on_disk(self) -> None:
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            self._adopt(open_descriptor(self.path, writable=True))
+            self._adopt(open_descriptor(self.path, True, self._rights))
         except OSError as error:
             raise ConfigError(f"cache cannot write {self.path} ({error.strerror}). Choose another path.") from None
 
@@ -111,7 +112,7 @@ class Store:
         with contextlib.suppress(OSError):
             status = os.stat(self.path)
             if (status.st_dev, status.st_ino) == self._file_id:
-                descriptor = open_descriptor(self.path, writable=True)
+                descriptor = open_descriptor(self.path, True, self._rights)
                 if read_at(descriptor, _HEADER_BYTES, 0) == self._header:
                     return descriptor
                 os.close(descriptor)

@@ -1,3 +1,6 @@
 """Files of arrays whose first axis is the samples. Each class listed here gets a config name."""
 
-__all__: list[str] = []
+from .hdf5 import HDF5
+from .npy import Numpy
+
+__all__ = ["HDF5", "Numpy"]

@@ -110,7 +110,7 @@ def _image_shape(section: Section, image_shape: Sequence[int]) -> tuple[dict[str
 
 
 def _decode(color: str = "bgr") -> dict[str, Any]:
-    return {"decode_image": {"color": color, "alpha": "drop"}}
+    return {"decode_image": {"color": color, "alpha": "drop", "exif": True}}
 
 
 def _recognition(section: Section, labelled: Callable[..., dict[str, Any]]) -> _Chain:

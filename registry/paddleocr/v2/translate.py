@@ -17,7 +17,7 @@ from ...plan import Plan, Step
 from .fields import JoinStacks, KeepKeys
 from .foreign import ForeignCollate
 from .operators import Chain
-from .sources import DataSetLines, FirstFields, ShareOfLines
+from .sources import DataSetLines, FirstFields, ShareOfLines, ShuffleOnce
 from .transforms import arguments, mapping_at, translate_transforms
 from .widths import SizedLines, SortByWidth, WidthBatches
 
@@ -119,7 +119,7 @@ def translate(config: Config, name: str, rank: tuple[int, int] | None = None, ep
 
     on_error = data.on_error or ("replace" if training else "skip")
     if sampler is None:
-        _add_batches(chain, keys, loader, rank)
+        _add_batches(chain, keys, loader, rank, data.name in _SIMPLE)
     else:
         with config.at((name, "sampler")):
             _add_scaled_batches(chain, keys, sampler, data.ds_width, rank)
@@ -147,11 +147,13 @@ def _add_shard(chain: Chain, rank: tuple[int, int] | None, remainder: str) -> No
     chain.add(Shard, "shard", remainder=remainder, **given)
 
 
-def _add_batches(chain: Chain, keys: list[str], loader: _Loader, rank: tuple[int, int] | None) -> None:
+def _add_batches(chain: Chain, keys: list[str], loader: _Loader, rank: tuple[int, int] | None, listed: bool) -> None:
     chain.add(KeepKeys, keep_keys=keys)
     chain.key = (loader.section, "loader")
     if loader.shuffle:
         chain.add(Shuffle, "shuffle")
+    elif loader.section == "Train" and listed:
+        chain.add(ShuffleOnce, "shuffle_once")
     if loader.section == "Train":
         _add_shard(chain, rank, "pad")
     chain.key += ("batch_size_per_card",)

@@ -18,14 +18,15 @@ from ....readers import (
     Take,
 )
 from ....readers.base import Reorder
-from ....readers.engine import Chunk, Epoch, Job, Run, by_uid, named, probe
+from ....readers.engine import Chunk, Epoch, Job, Run, by_uid, probe
 from ....readers.engine.origins import describe_origin
 from ....readers.engine.run import Observer, Watch
 from ....readers.engine.tally import BadSample, Report
 from ....registry.build import build
 from ....registry.config.keys import Config
-from ....registry.main import check_sections, hold, open_section, plan_of
+from ....registry.main import hold, open_section, plan_of
 from ....registry.plan import Plan, Step
+from ....registry.sections import reconcile
 from . import findings as measures
 from .findings import Findings, Gauge
 
@@ -51,7 +52,7 @@ class Survey(Observer):
         try:
             self._config, name = open_section(config, mode)
             plan = plan_of(self._config, name, mode)
-            check_sections(self._config, name, mode, plan)
+            reconcile(self._config, name, mode, plan)
         except ReaderError as error:
             return self._fail(error)
         for part, outer_steps in _passes(plan, []):
@@ -118,7 +119,7 @@ class Survey(Observer):
             if step.traits.collects(reader.lossy):
                 reader, counted = _guarded(reader if counted else Gauge(reader, measures.count_good)), True
             with self._config.at(step.key):
-                reader = named(step.make(reader, **step.options), step.name)
+                reader = step.after(reader)
             if gauged and _decodes(step):
                 reader = Gauge(reader, partial(measures.measure_image, reader.field))
             elif gauged and _encodes(step):
@@ -186,7 +187,9 @@ def _changing_steps(plan: Plan, outer_steps: list[Step]) -> tuple[list[Step], St
     for number, step in enumerate([*plan.steps, *outer_steps]):
         if step.traits.rows == "batches":
             return steps, step
-        if step.traits.rows == "cuts":
+        if step.traits.holds_out:
+            steps.append(step)
+        elif step.traits.rows == "cuts":
             # In file order they mark out a split, and a generator may rely on them to end.
             if number < len(plan.steps) and (in_file_order or "function" in plan.source.options):
                 steps.append(step)

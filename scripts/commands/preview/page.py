@@ -8,6 +8,7 @@ import numpy as np
 
 from ....readers import ReaderBase
 from ....readers.engine import Array, Sample
+from ....readers.errors import without_secrets
 from ....readers.host.opencv import cv2
 from . import media, tokens
 from .objects import Objects
@@ -81,7 +82,7 @@ def _card(sample: Sample, readable: Readable, reader: ReaderBase) -> str:
     for name, value in sample.items():
         text = summary(value)
         if (label := readable.label(sample, name)) is not None:
-            labels.append(f'<h2 dir="auto">{escape(label)}</h2>')
+            labels.append(f'<h2 dir="auto">{escape(without_secrets(label))}</h2>')
         elif (
             name not in _OVERLAYS
             and name not in shown
@@ -102,7 +103,7 @@ def _card(sample: Sample, readable: Readable, reader: ReaderBase) -> str:
                 over += f'<svg class="{switch}" viewBox="0 0 {width} {height}">{drawing}</svg>'
             figures.append(f'<figure style="width: {width * zoom}px">{_image(pixels, name)}{over}</figure>')
             text += f" ({remark})" if remark else ""
-        rows.append(f'<dt>{escape(str(name))}</dt><dd dir="auto">{escape(text)}</dd>')
+        rows.append(f'<dt>{escape(str(name))}</dt><dd dir="auto">{escape(without_secrets(text))}</dd>')
     return f"<article>{''.join(figures + labels)}<dl>{''.join(rows)}</dl></article>\n"
 
 

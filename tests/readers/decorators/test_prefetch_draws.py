@@ -3,6 +3,8 @@
 import gzip
 import random
 
+import pytest
+
 from feedline import readers as r
 
 
@@ -17,6 +19,6 @@ def test_a_stream_and_pack_never_swap_the_global_generators(tmp_path, monkeypatc
     assert swaps
 
 
-def test_a_users_stream_on_the_thread_warns(caplog):
-    list(r.Prefetch(r.Generator(lambda: [{"x": 1}])))
-    assert "Generator seeds `random`" in caplog.text
+def test_a_users_stream_on_the_thread_is_refused():
+    with pytest.raises(r.ConfigError, match="Generator would seed `random`"):
+        list(r.Prefetch(r.Generator(lambda: [{"x": 1}])))

@@ -88,7 +88,7 @@ def test_mistakes():
     import torch
 
     for keys, message in (
-        ({"dataset": torch.utils.data.ChainDataset([])}, "must be map-style"),
+        ({"dataset": torch.nn.ReLU().parameters()}, "needs __len__ and __getitem__"),
         ({"dataset": Noisy(), "options": {"count": 1}}, "Pass its class"),
         ({"dataset": [(1, 2)]}, "name the values with `fields`"),
     ):

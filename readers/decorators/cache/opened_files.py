@@ -1,0 +1,70 @@
+"""The files that steps open while they make a sample, such as its mask. An entry on disk holds only while they stay."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from ...engine import Indices, Sample
+
+T = TypeVar("T")
+#: The field of a stored sample that lists them.
+_FIELD = "\0files"
+_WRITING = os.O_WRONLY | os.O_RDWR
+_watch = threading.local()
+
+
+@cache
+def _listen() -> None:
+    def heard(event: str, arguments: tuple[Any, ...]) -> None:
+        paths = getattr(_watch, "paths", None) if event == "open" else None
+        if paths is not None and isinstance(arguments[0], (str, os.PathLike)) and not arguments[2] & _WRITING:
+            paths.append(os.path.abspath(arguments[0]))
+
+    sys.addaudithook(heard)
+
+
+@contextmanager
+def watched(on_disk: bool) -> Iterator[dict[int, list[str]]]:
+    """Gives the paths by each sample's origin."""
+    if on_disk:
+        _listen()
+    _watch.by_origin = found = dict[int, list[str]]()
+    yield found
+
+
+def noting(work: Callable[[int], T], origins: Indices) -> Callable[[int], T]:
+    def noted(row: int) -> T:
+        _watch.paths = _watch.by_origin.setdefault(int(origins[row]), [])
+        try:
+            return work(row)
+        finally:
+            _watch.paths = None
+
+    return noted
+
+
+def with_files(sample: Sample, paths: list[str]) -> Sample:
+    data = [
+        path
+        for path in paths
+        if not path.endswith((".py", ".pyc")) and not path.startswith(("/proc/", "/sys/", "/dev/"))
+    ]
+    return {**sample, _FIELD: {path: version_of(path) for path in data}} if data else sample
+
+
+def if_current(sample: Sample | None) -> Sample | None:
+    if sample is None or _FIELD not in sample:
+        return sample
+    return sample if all(version_of(path) == was for path, was in sample.pop(_FIELD).items()) else None
+
+
+def version_of(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"
