@@ -10,7 +10,7 @@ from ...readers.errors import require
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER", help="only this path of a cache step")
-    parser.add_argument("--kind", choices=["samples", "offsets", "remote"], help="only this kind")
+    parser.add_argument("--kind", choices=["samples", "offsets", "remote", "arrays"], help="only this kind")
     parser.add_argument("--unused-for", type=float, metavar="DAYS", help="only those not used for this many days")
     parser.add_argument("--remove", action="store_true", help="remove the caches that would be listed")
 

@@ -61,7 +61,7 @@ class ArrayFiles(FileReader):
             self._spec[field] = Field(known.dtype, sizes)
         require(
             len(set(lengths.values())) == 1,
-            f"{path}: the arrays have different numbers of rows, {lengths}. Name those that belong together in `columns`.",
+            f"{path}: the arrays differ in length, {lengths}. Name those that belong together in `columns`.",
         )
         return int(lengths.popitem()[1])
 
