@@ -1,6 +1,5 @@
 """A path into the bytes of its file."""
 
-import errno
 import os
 from contextlib import suppress
 from typing import Any
@@ -8,22 +7,29 @@ from typing import Any
 from ..base import ReaderBase
 from ..engine import Array, Chunk, Field, Job, Sample, Spec, Traits, describe
 from ..errors import ConfigError, DataError, require
-from ..files.label_list import spellings
-from ..storage.locations import PathName, WorkingFolder, fetched_ahead, is_url, read_bytes, read_many, shown
+from ..storage.locations import PathName, fetched_ahead, is_url, read_many, shown
+from ..storage.roots import Root
 from ..transform import Transform
 
 
 class ReadFile(Transform):
-    """Replaces the path or URL in `field` with the file's bytes. Paths start at `root`, a folder or a URL.
+    """Replaces a path or URL with the file's bytes.
 
-    `suffix` is added to each, for tables that hold ids such as `0a1b` for `0a1b.jpg`.
+    Args:
+        root: The folder, zip archive or URL at which the paths start.
+        field: The field that holds the path, or `{bytes, path}` as in Hugging Face's tables.
+        suffix: Added to each path, for tables that hold ids such as `0a1b` for `0a1b.jpg`.
+
+    Example:
+        - read_file: {root: images, suffix: .jpg}
     """
 
     traits = Traits(only_needs=True, opens_files=True, unsaved=("root",))
 
     def __init__(self, source: ReaderBase, root: PathName = "", field: str = "image", suffix: str = "") -> None:
         require(not source.batched, "read_file works on single samples. Put it before `batch`.")
-        self.start, self.root = WorkingFolder(), os.path.expanduser(root)
+        self._root = Root(root)
+        self.root = self._root.path
         self.field, self.suffix = field, suffix
         self.set_traits(needs=(field,))
 
@@ -31,18 +37,17 @@ class ReadFile(Transform):
         return {**spec, self.field: Field(bytes)}
 
     def apply(self, sample: Sample) -> Sample:
-        entry = self._entry(sample.get(self.field))
-        for spelling in spellings(entry):
-            try:
-                return {**sample, self.field: read_bytes(self._located(spelling))}
-            except (FileNotFoundError, IsADirectoryError, NotADirectoryError, UnicodeEncodeError):
-                continue
-            except OSError as error:
-                if error.errno != errno.ENAMETOOLONG:
-                    raise
+        value = sample.get(self.field)
+        if isinstance(value, dict) and value.keys() == {"bytes", "path"}:
+            if value["bytes"]:
+                return {**sample, self.field: value["bytes"]}
+            value = value["path"]
+        entry = self._entry(value)
+        if found := self._root.read(entry):
+            return {**sample, self.field: found[1]}
         advice = "Correct it, or `root`." if os.path.splitext(entry)[1] else "If it lacks its ending, set `suffix`."
         raise DataError(
-            f"no file at {shown(self._located(entry))[:500]!r}, which the field '{self.field}' names. {advice}",
+            f"no file at {shown(self._root.located(entry))[:500]!r}, which the field '{self.field}' names. {advice}",
             "missing file",
         )
 
@@ -50,7 +55,7 @@ class ReadFile(Transform):
         entries, origins = chunk.columns[self.field], chunk.origins.tolist()
         if not all(isinstance(entry, str) and entry.isprintable() for entry in entries):
             return None
-        paths = [self._located(self._entry(entry)) for entry in entries]
+        paths = [self._root.located(self._entry(entry)) for entry in entries]
         if any(map(is_url, paths)):
             job.waits_for_network()
         with fetched_ahead(paths):  # Around both ways, so that one missing file does not make the others serial.
@@ -69,10 +74,3 @@ class ReadFile(Transform):
             f"{self.step_name} needs a path in '{self.field}', not {describe(value)}. "
             + ("These are the file's bytes already: remove the step." if isinstance(value, bytes) else "Set `field`.")
         )
-
-    def _located(self, entry: str) -> str:
-        if is_url(entry):
-            return entry
-        if is_url(self.root):
-            return f"{self.root.removesuffix('/')}/{entry.removeprefix('./').lstrip('/')}"
-        return self.start.locate(os.path.join(self.root, entry))

@@ -2,14 +2,9 @@
 
 import bisect
 import contextlib
-import csv
-import errno
 import itertools
-import os
 import re
-import unicodedata
 import zlib
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -20,67 +15,118 @@ from ..errors import DataError, require, require_choice, require_count
 from ..file_reader import FileReader
 from ..storage.concurrency import together
 from ..storage.lines import Lines
-from ..storage.locations import (
-    PathName,
-    Paths,
-    WorkingFolder,
-    expand,
-    fetched_ahead,
-    is_url,
-    read_bytes,
-    read_many,
-    shown,
-)
+from ..storage.locations import PathName, Paths, expand, fetched_ahead, is_url, read_many, shown
+from ..storage.roots import Root
+from ..storage.roots import spellings as spellings
+from . import label_layout as layout
 from .image_folder import IMAGE_SUFFIXES
 
 _CLASS_NUMBER = re.compile(r"\s*[+-]?\d{1,18}\s*")
-_NO_FILE = (FileNotFoundError, IsADirectoryError, NotADirectoryError)
-_OTHER_DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-#: How far into a file a bad line is suspected of being a title or a header.
-_HEADER_LINES = 3
+_EXTRA_COLUMNS = "columns after the label ignored"
+#: If none of this many entries from all over a list is found, the list is not to blame, but `root`.
+_FEWEST_TRIED = 8
 
 
 class LabelList(FileReader):
     """Lines of `path<TAB>label` in one file or several. Yields `image`, the file's bytes, and `label`.
 
-    Image paths start at `root`, by default the working directory. `label_type: int` reads class numbers.
-    `with_path` adds the field `path`. Blank lines, the first `skip_lines` of each file and columns after a second
-    tab are passed over. Labels are taken as written, unless `strip` removes the spaces around them, or `quoted`
-    reads the lines as a spreadsheet saves them. A line of more than `max_line_bytes` is an error.
+    Commas, semicolons, bars or spaces in place of the tabs are found, and so is a title or header. Blank lines are
+    passed over. Labels are taken as written.
+
+    Args:
+        path: A file, a pattern, or a list of them.
+        root: The folder, zip archive or URL at which the paths start. By default the working directory.
+        delimiter: What separates path and label. Unless it is a tab or `quoted` is set, the label may hold it too.
+        encoding: For a file that is not UTF-8 and has no mark.
+        label_type: `int` reads class numbers.
+        with_path: Adds the field `path`.
+        skip_lines: The number of lines above the samples, in each file.
+        strip: Removes the spaces around labels.
+        quoted: Reads quotes as a spreadsheet writes them. By default where paths have them, or commas were found.
+        max_line_bytes: A longer line is an error.
+        extra_columns: `even` ignores columns after the label where most lines have them, and `ignore` everywhere.
+
+    Example:
+        reader_function: label_list
+        path: train.txt
+        root: images
     """
 
-    traits = Traits(unsaved=("path", "root", "encoding", "max_line_bytes"))
+    traits = Traits(
+        unsaved=("path", "root", "encoding", "max_line_bytes", "extra_columns"),
+        former_defaults={"delimiter": "\t", "skip_lines": 0, "quoted": False},
+    )
 
     def __init__(
         self,
         path: Paths,
         root: PathName = "",
-        delimiter: str = "\t",
+        delimiter: str | None = None,
         encoding: str = "utf-8",
         label_type: Literal["str", "int"] = "str",
         with_path: bool = False,
-        skip_lines: int = 0,
+        skip_lines: int | None = None,
         strip: bool = False,
-        quoted: bool = False,
+        quoted: bool | None = None,
         max_line_bytes: int = 16 << 20,
+        extra_columns: Literal["even", "ignore"] = "even",
     ) -> None:
-        require(delimiter, "delimiter cannot be empty.")
-        require(
-            not quoted or len(delimiter) == 1 or delimiter == r"\t",
-            "With quoted: true, delimiter must be one character.",
-        )
+        delimiter = "\t" if delimiter == r"\t" else delimiter  # YAML reads escapes in double quotes only.
+        require(delimiter != "", "delimiter cannot be empty.")
+        require(not quoted or len(delimiter or "\t") == 1, "With quoted: true, delimiter must be one character.")
         require_choice("label_type", label_type, ("str", "int"))
-        require_count("skip_lines", skip_lines, 0)
+        require_choice("extra_columns", extra_columns, ("even", "ignore"))
+        require_count("skip_lines", skip_lines or 0, 0)
         require_count("max_line_bytes", max_line_bytes)
-        self.start, self.root = WorkingFolder(), os.path.expanduser(root)
-        self.delimiter = "\t" if delimiter == r"\t" else delimiter  # YAML reads escapes in double quotes only.
-        self.label_type, self.with_path, self.strip, self.quoted = label_type, with_path, strip, quoted
+        self._root = Root(root)
+        self.root, self.extra_columns = self._root.path, extra_columns
+        self.label_type, self.with_path, self.strip = label_type, with_path, strip
         names = expand(path)
-        self.lists = together(lambda name: Lines(name, encoding, skip_lines, max_line_bytes), names, names)
-        self._has_urls = is_url(self.root) or any(b"://" in lines for lines in self.lists)
-        self.ends = list(itertools.accumulate(map(len, self.lists)))
-        if not len(self):
+        self.lists = together(lambda name: Lines(name, encoding, skip_lines or 0, max_line_bytes), names, names)
+        if not any(self.lists):
             raise DataError(f"{self.lists[0].name}: the label list has no lines. Add some: path, tab, label.")
+        self._has_urls = is_url(self.root) or any(b"://" in lines for lines in self.lists)
+        self._find_layout(delimiter, quoted, skip_lines is None)
+        self.ends = list(itertools.accumulate(map(len, self.lists)))
+        #: The lists of which a file is known to exist.
+        self._reached: set[int] = set()
+
+    def _find_layout(self, delimiter: str | None, quoted: bool | None, find_titles: bool) -> None:
+        sample = layout.sampled(max(self.lists, key=len))
+        self.delimiter = delimiter or layout.found_delimiter(sample, self._names_file)
+        self._found = delimiter is None and self.delimiter != "\t"
+        spreadsheet = self._found and self.delimiter in ",;"
+        self.quoted = spreadsheet or layout.has_quoted_paths(sample, self.delimiter) if quoted is None else quoted
+        if stands_in_for(self, "read_columns", "read"):  # A subclass may not read the files.
+            self._root.require_for(sample[-1].lstrip('\ufeff "'))
+        labels = [line.partition(self.delimiter)[2] for line in sample if self.delimiter in line]
+        if spreadsheet and all(label.startswith(" ") for label in labels):
+            self.strip = True  # It was typed as `a.png, cat`.
+        for lines in self.lists if find_titles else ():
+            lines.drop_first(layout.title_lines(lines, self.delimiter, self._root.has))
+        self._widths = [layout.usual_width(layout.sampled(own), self.delimiter, self.quoted) for own in self.lists]
+        for lines, width in zip(self.lists, self._widths, strict=True):
+            if lines and self.delimiter != " " and self.extra_columns == "even":
+                self._require_clear_columns(lines, width)
+
+    def _require_clear_columns(self, lines: Lines, width: int) -> None:
+        header = lines.line_above()
+        named = layout.width(header.split(self.delimiter))
+        if named > 2 and all(line.count(self.delimiter) >= named - 1 for line in layout.sampled(lines)):
+            if width == 2 and not self.quoted and self.delimiter != "\t":  # The header shows that labels end there.
+                self._widths[self.lists.index(lines)], self.quoted = named, len(self.delimiter) == 1
+            clear = layout.has_label_second(header, self.delimiter)
+        else:
+            clear = width == 2 or not self._found
+        require(
+            clear,
+            f"{lines.name} has more than two columns, as in {(header or lines[0])[:100]!r}. If the second is the "
+            "label, set extra_columns: ignore. If the label is all the rest, set `delimiter`. Else read it with `csv` "
+            "and `read_file`.",
+        )
+
+    def _names_file(self, entry: str) -> bool:
+        return entry.lower().endswith(IMAGE_SUFFIXES) or self._root.has(entry)
 
     def __len__(self) -> int:
         return self.ends[-1]
@@ -111,21 +157,54 @@ class LabelList(FileReader):
     def read(self, index: int) -> Sample:
         lines, row = self._locate(index)
         try:
-            entry, text, remark = self._split(lines[row])
+            entry, text, remark = self._columns_at(index)
             label = self._converted(text)
             path, image = self._image(entry)
         except DataError as error:
+            if error.reason == "missing file":
+                self._require_any_file(bisect.bisect_right(self.ends, index))
             first, _, rest = lines[row].lower().partition(self.delimiter)
             if any(suffix in first for suffix in IMAGE_SUFFIXES):
                 raise
             if rest.rstrip().rstrip('"').endswith(IMAGE_SUFFIXES):
                 error.args = (f"{error} The path must come first, and then the label.",)
-            elif row < _HEADER_LINES:
+            elif row < layout.HEADER_LINES:
                 error.args = (f"{error} If it is a title or header, set skip_lines: {lines.line_number(row)}.",)
             raise
+        self._reached.add(bisect.bisect_right(self.ends, index))
         if remark:
             note(remark)
         return {"image": image, "label": label, "path": path} if self.with_path else {"image": image, "label": label}
+
+    def _columns_at(self, index: int) -> tuple[str, str, str]:
+        line = self._line(index)
+        entry, label, remark = self._split(line)
+        if remark == _EXTRA_COLUMNS and self.extra_columns == "even":
+            usual = self._widths[bisect.bisect_right(self.ends, index)]
+            if (width := layout.width(layout.columns(line, self.delimiter, self.quoted))) > usual:
+                raise DataError(
+                    f"the line has {width} columns where others have {usual}, so its label would be cut: "
+                    f"{line[:200]!r}. Correct the line, or set extra_columns: ignore.",
+                    "too many columns",
+                )
+        return entry, label, remark
+
+    def _require_any_file(self, which: int) -> None:
+        if which in self._reached:
+            return
+        tried = set()
+        for line in layout.sampled(self.lists[which]):
+            with contextlib.suppress(DataError):
+                tried.add(entry := self._split(line)[0])
+                if entry.startswith("[") or self._root.read(entry):
+                    tried.clear()
+                    break
+        require(
+            len(tried) < _FEWEST_TRIED,
+            f"none of {len(tried)} files from all over {self.lists[which].name} is there, such as "
+            f"{shown(self._joined(min(tried, default='')))[:500]!r}. Correct `root`, or the list.",
+        )
+        self._reached.add(which)
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         """Remote images are fetched together, and then each row is read as ever, with its own remarks and errors."""
@@ -147,7 +226,7 @@ class LabelList(FileReader):
         entries, labels, remarks = zip(*map(self._split, map(line_at, indices.tolist())), strict=True)
         if any(remarks) or re.search(r"^[/\\]|:", "\n".join(entries), re.MULTILINE):
             return None
-        folder, origins = self.start.locate(os.path.join(self.root, "")), origin_codes(self.facts.uid, indices).tolist()
+        folder, origins = self._root.located(""), origin_codes(self.facts.uid, indices).tolist()
         reach = job.runner.progress.reach  # So that a stalled read is named.
         images = read_many([folder + entry for entry in entries], lambda number: reach(origins[number]))
         columns: dict[str, Column] = {"image": images, "label": list(map(self._converted, labels))}
@@ -159,7 +238,7 @@ class LabelList(FileReader):
 
     def _label_or_none(self, index: int) -> str | int | None:
         try:
-            return self._converted(self._split(self._line(index))[1])
+            return self._converted(self._columns_at(index)[1])
         except DataError:
             return None
 
@@ -172,37 +251,26 @@ class LabelList(FileReader):
 
     def _split(self, line: str) -> tuple[str, str, str]:
         """A line's entry and label, and a remark if they may not be what its writer meant."""
-        delimiter, remark = self.delimiter, ""
-        if delimiter == " ":
-            # Paths and labels may hold spaces, so a tab is the surer sign. A run of spaces counts as one.
-            delimiter, line = ("\t", line) if "\t" in line.strip() else (" ", re.sub(" +", " ", line.lstrip(), count=1))
-        columns = _unquoted(line, delimiter) if self.quoted else line.split(delimiter, -1 if delimiter == "\t" else 1)
+        columns, remark = layout.columns(line, self.delimiter, self.quoted, self._found), ""
         if len(columns) < 2:
-            raise _no_delimiter(line, delimiter)
+            raise _no_delimiter(line, self.delimiter)
         label = columns[1]
         if len(columns) > 2 and "".join(columns[2:]).strip():
             if not label.strip():
                 raise DataError(f"the label's column is empty in {line[:200]!r}. Use one delimiter.", "empty column")
-            remark = "columns after the label ignored"
+            remark = _EXTRA_COLUMNS
         if label != label.strip():
             if self.strip or self.label_type == "int":
                 label = label.strip()
             else:
-                remark = "spaces around a label kept (strip: true removes them)"
+                remark = remark or "spaces around a label kept (strip: true removes them)"
         if not self.quoted and label[:1] == '"' == label[-1]:
-            remark = "quotes around a label kept (quoted: true removes them)"
+            remark = remark or "quotes around a label kept (quoted: true removes them)"
         return columns[0], label, remark
 
     def _image(self, entry: str) -> tuple[str, bytes]:
-        for spelling in spellings(entry):
-            path = self._joined(spelling)
-            try:
-                return path, read_bytes(self.start.locate(path))
-            except (*_NO_FILE, UnicodeEncodeError):
-                continue
-            except OSError as error:
-                if error.errno != errno.ENAMETOOLONG:
-                    raise
+        if found := self._root.read(entry):
+            return found
         raise DataError(
             f"no image file at {shown(self._joined(entry))[:500]!r} (root {shown(self.root)!r}, "
             f"entry {shown(entry)[:200]!r}). {self._advice(entry)}",
@@ -217,42 +285,15 @@ class LabelList(FileReader):
         path, *rest = re.split(r"([\t;,|])", entry, maxsplit=1)
         if rest and path.lower().endswith(IMAGE_SUFFIXES):  # The line was split inside its label.
             return _delimiter_advice(rest[0])
-        stem, suffix = os.path.splitext(entry)
-        for other in (entry.lower(), stem + suffix.lower(), stem + suffix.upper()):  # Windows ignores the case.
-            if os.path.isfile(self.start.locate(self._joined(other))):
-                return f"There is {other!r}: correct the case."
         return "Set quoted: true." if entry.startswith('"') else "Correct the line or `root`."
 
     def _joined(self, entry: str) -> str:
-        return entry if is_url(entry) else os.path.join(self.root, entry)
-
-
-def spellings(entry: str) -> Iterator[str]:
-    """The entry as written, and then as other systems and editors would have meant it."""
-    yield entry
-    tidy = entry.lstrip("\ufeff").strip().replace("\\", "/")  # Joining files leaves their marks in the middle.
-    names = [tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy), tidy.lstrip("/")]
-    # The names on disk are UTF-8, even where the locale says otherwise.
-    yield from (name for name in dict.fromkeys(names + [os.fsdecode(n.encode()) for n in names]) if name != entry)
-
-
-def _unquoted(line: str, delimiter: str) -> list[str]:
-    # A quote after spaces opens a field, as in ICDAR's `a.png, "3,50"`. The spaces before other fields stay.
-    gap = "" if delimiter == " " else " *"
-    between = re.escape(delimiter)
-    field = rf'{gap}("[^"]*(?:""[^"]*)*"){gap}(?={between}|$)|[^{between}]+'
-    tidy = re.sub(field, lambda match: match[1] or match[0], line) if ' "' in line or '" ' in line else line
-    try:
-        return next(csv.reader([tidy], delimiter=delimiter, strict=True))
-    except csv.Error as error:
-        raise DataError(
-            f"cannot undo the quotes in {line[:200]!r} ({error}). Correct the line.", "bad quotes"
-        ) from None
+        return self._root.joined(entry)
 
 
 def _delimiter_advice(delimiter: str) -> str:
     written = r"\t" if delimiter == "\t" else delimiter
-    return f'If {_OTHER_DELIMITERS[delimiter]} separate them, set delimiter: "{written}".'
+    return f'If {layout.DELIMITERS[delimiter]} separate them, set delimiter: "{written}".'
 
 
 def _no_delimiter(line: str, delimiter: str) -> DataError:

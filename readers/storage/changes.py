@@ -8,13 +8,15 @@ import os
 import platform
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
-from ..errors import DataError, warn_once
+from ..errors import warn_once
 from ..host.system import read_at
 from .locations import WorkingFolder
 from .offsets import Versioned, cached_offsets
+from .urls import ChangedError
 
 #: A larger file is compared in `_SAMPLES` evenly spread parts.
 _LARGEST_COMPARED_WHOLE = 2 << 20
@@ -23,11 +25,17 @@ _SAMPLES, _SAMPLE_BYTES = 64, 8 << 10
 _LARGEST_UNCACHED = 64 << 10
 
 
-def changed(name: str) -> DataError:
-    return DataError(
-        f"{name} was replaced or overwritten, or has changed size, since the reader was built. Build it anew.",
-        "changed file",
-    )
+def changed(name: str) -> ChangedError:
+    return ChangedError(name, "was replaced or overwritten, or has changed size, since the reader was built")
+
+
+@contextmanager
+def still_there(name: str) -> Iterator[None]:
+    """Around the opening of a file that was there when the reader was built."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+        raise ChangedError(name, f"is gone, or can no longer be read ({error.strerror})") from None
 
 
 class Original:
@@ -66,7 +74,11 @@ class Original:
 
     def check(self, descriptor: int | None = None) -> os.stat_result:
         """Call it after a read: a writer changes the file's times before its bytes."""
-        now = os.stat(self.path) if descriptor is None else os.fstat(descriptor)
+        try:
+            now = os.stat(self.path) if descriptor is None else os.fstat(descriptor)
+        except OSError:
+            with still_there(self.name):
+                raise
         if _stamp(now) != self._accepted:
             self._compare(now, descriptor)
             self._accepted = _stamp(now)

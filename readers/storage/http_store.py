@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from .store import UNKNOWN_SIZE, ChangedError, Status, Store, Whole
+from .store import UNKNOWN_SIZE, Status, Store, Whole
+from .urls import ChangedError
 
 _CONNECT_SECONDS, _SILENCE_SECONDS = 15, 30
 _LONGEST_WAIT_SECONDS = 1

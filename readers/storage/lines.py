@@ -8,7 +8,7 @@ import numpy as np
 from ..engine import Array
 from ..engine.failures import is_transient
 from ..errors import ConfigError, DataError
-from .locations import open_binary, shown
+from .locations import open_binary, refuse_pointer, shown
 from .textfile import utf8_blocks
 
 
@@ -30,10 +30,20 @@ class Lines:
             raise ConfigError(f"{self.name}: cannot read the label list ({error.strerror or error}).") from None
         if len(self._text) > self._bounds[-1]:
             self._append(b"\n", max_line_bytes)
+        refuse_pointer(path, bytes(self._text[:64]))
         keep = self._filled()
         keep[:skip] = False
         #: The numbers of the lines that count, unless all do.
         self._kept = None if keep.all() else np.flatnonzero(keep)
+
+    def drop_first(self, count: int) -> None:
+        if count:
+            self._kept = (np.arange(len(self)) if self._kept is None else self._kept)[count:]
+
+    def line_above(self) -> str:
+        """The line before the first that counts."""
+        line = self.line_number(0) - 2
+        return self._text[self._bounds[line] : self._bounds[line + 1] - 1].decode() if line >= 0 else ""
 
     def _append(self, block: bytes, max_line_bytes: int) -> None:
         bounds = np.flatnonzero(np.frombuffer(block, np.uint8) == 10).astype(np.int64) + (len(self._text) + 1)

@@ -1,16 +1,18 @@
 """Finding and opening users' files, by path or by URL. File readers open their input through here."""
 
 import contextlib
+import io
 import os
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from .. import kernels
 from ..errors import ConfigError, require
 from ..host.system import open_descriptor
-from . import remote
+from . import archives, remote
 from .concurrency import together
-from .patterns import local_matches
+from .patterns import local_matches, unlisted
 from .urls import is_url as is_url
 from .urls import shown as shown
 
@@ -19,6 +21,13 @@ PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
 
 _LARGEST_SMALL_FILE = 64 << 20
+LONGEST_POINTER = 200
+#: A read that takes longer than this, and than a copy of its bytes, has waited for the disk.
+_WARM_SECONDS, _WARM_BYTES_A_SECOND = 1e-4, 2e9
+
+
+class NoMatchError(ConfigError):
+    """A path or a pattern names nothing."""
 
 
 class WorkingFolder:
@@ -55,20 +64,69 @@ def _matches(name: str) -> list[str]:
     hint = f" Relative paths start at the working directory, {os.getcwd()}." if relative else ""
     if "{" in name or ("::" in name and not is_url(name)):
         hint += " To name several files, give a list or a pattern with *."
-    raise ConfigError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
+    raise NoMatchError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
+
+
+def is_folder(path: str) -> bool:
+    """A zip archive counts as one."""
+    if not is_url(path):
+        zipped = archives.inside(path, or_whole=True)
+        return zipped[0].is_folder(zipped[1]) if zipped else os.path.isdir(path)
+    try:
+        size_and_version(path)
+    except IsADirectoryError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def is_file(path: str) -> bool:
+    """For a local path."""
+    zipped = archives.inside(path)
+    return zipped[0].row_of(zipped[1]) is not None if zipped else os.path.isfile(path)
+
+
+def entries(folder: str) -> list[tuple[str, bool]]:
+    """The sorted names in a local folder, each with whether it is a folder too."""
+    if zipped := archives.inside(folder, or_whole=True):
+        return sorted(zipped[0].entries(zipped[1]))
+    try:
+        with os.scandir(folder) as found:
+            return sorted((entry.name, entry.is_dir()) for entry in found)
+    except PermissionError as error:
+        raise unlisted(folder, error) from None
+
+
+def refuse_pointer(path: str, start: bytes) -> None:
+    if start.startswith(b"version https://git-lfs"):
+        raise ConfigError(f"{shown(path)} is a Git LFS pointer, and not the file itself. Run `git lfs pull`.")
 
 
 def open_binary(path: str) -> BinaryIO:
     """A seekable file."""
     if is_url(path):
         return remote.open_binary(path)
+    if zipped := archives.inside(path):
+        return io.BytesIO(zipped[0].read(zipped[1]))
     return open(path, "rb", opener=lambda name, flags: open_descriptor(name))
 
 
 def read_bytes(path: str) -> bytes:
-    """A whole file. This runs once per image, so it makes no file object and reads only once."""
+    """A whole file."""
     if is_url(path):
-        return remote.read_bytes(path)
+        data = remote.read_bytes(path)
+    elif ".zip" in path.lower() and (zipped := archives.inside(path)):
+        data = zipped[0].read(zipped[1])
+    else:
+        data = _read_local(path)
+    if len(data) <= LONGEST_POINTER:
+        refuse_pointer(path, data)
+    return data
+
+
+def _read_local(path: str) -> bytes:
+    """This runs once per image, so it makes no file object and reads only once."""
     found = kernels.native.read_file(path) if kernels.enabled else None
     if isinstance(found, bytes):
         return found
@@ -89,12 +147,28 @@ def read_bytes(path: str) -> bytes:
 
 def read_many(paths: Sequence[str], reach: Callable[[int], object] = lambda number: None) -> list[bytes]:
     """Whole files, in order. The first that fails raises. `reach` gets each file's number before it is waited for."""
-    contents = []
+    contents, slow = [], 0
     with fetched_ahead(paths):
         for number, path in enumerate(paths):
             reach(number)
+            began = time.perf_counter()
             contents.append(read_bytes(path))
+            if slow < 2:  # Advice costs two more calls for each file, so it awaits two slow reads in a row.
+                waited = time.perf_counter() - began > _WARM_SECONDS + len(contents[-1]) / _WARM_BYTES_A_SECOND
+                if (slow := slow + 1 if waited else 0) == 2:
+                    _advise(paths[number + 1 :])
     return contents
+
+
+def _advise(paths: Sequence[str]) -> None:
+    """Has the system fetch these files side by side."""
+    for path in filter(os.path.isfile, paths) if hasattr(os, "posix_fadvise") else ():
+        with contextlib.suppress(OSError):
+            descriptor = open_descriptor(path)
+            try:
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
 
 
 def fetched_ahead(paths: Sequence[str]) -> contextlib.AbstractContextManager[None]:
@@ -112,6 +186,7 @@ def read_small(path: str, what: str) -> bytes:
         if size <= _LARGEST_SMALL_FILE:
             data = file.read(size or _LARGEST_SMALL_FILE + 1)  # A pipe tells no size.
             if len(data) <= _LARGEST_SMALL_FILE:
+                refuse_pointer(path, data)
                 return data
     raise ConfigError(f"{shown(path)} has over {_LARGEST_SMALL_FILE >> 20} MiB, too much for {what}. Correct the path.")
 
@@ -120,6 +195,9 @@ def size_and_version(path: str) -> tuple[int, str]:
     """A file's size, and a token that changes whenever the file does."""
     if is_url(path):
         return remote.size_and_version(path)
+    if zipped := archives.inside(path):
+        _, _, size, crc, _ = zipped[0].facts(zipped[1])
+        return size, f"{size}-{crc}-{zipped[0].stamp}"
     status = os.stat(path)
     # `cp -p` and rsync set the modification time, but nothing can set the time of the last change.
     return status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{status.st_ino}-{status.st_ctime_ns}"

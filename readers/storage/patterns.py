@@ -1,12 +1,14 @@
 """Glob patterns, on the local disk and in stores that are listed folder by folder."""
 
+import fnmatch
 import glob
 import os
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..errors import log
+from ..errors import ConfigError
+from .archives import ZIP_END, Archive, inside
 from .urls import shown
 
 
@@ -17,13 +19,15 @@ def local_matches(pattern: str) -> list[str]:
     """
     if os.path.exists(pattern):
         return [pattern]
+    if zipped := _zipped_matches(pattern):
+        return zipped
     folder = os.path.dirname(pattern)
     while not os.path.isdir(folder) and folder != os.path.dirname(folder):
         folder = os.path.dirname(folder)
     in_folder = glob.escape(folder) + pattern[len(folder) :] if pattern.startswith(folder) else pattern
     for reading in dict.fromkeys([in_folder, pattern, with_plain_brackets(pattern)]):
         if matches := sorted(glob.glob(reading, recursive=True), key=lambda path: path.replace(os.sep, "/")):
-            _warn_of_unlisted(reading)
+            _require_listed(reading)
             return matches
     return []
 
@@ -32,12 +36,51 @@ def with_plain_brackets(pattern: str) -> str:
     return pattern.replace("[", "[[]")
 
 
-def _warn_of_unlisted(pattern: str) -> None:
+def _zipped_matches(pattern: str) -> list[str]:
+    for end in (found.end() for found in ZIP_END.finditer(pattern) if found.end() < len(pattern)):
+        matches = []
+        for outer in local_matches(pattern[:end]):
+            if zipped := inside(outer + pattern[end:]):
+                archive, name = zipped
+                if archive.row_of(name) is not None or archive.is_folder(name):
+                    matches.append(outer + pattern[end:])
+                else:
+                    parts = name.decode(errors="surrogateescape").split("/")
+                    matches += [f"{outer}/{match}" for match in sorted(set(_members(archive, "", parts)))]
+        if matches:
+            return matches
+    return []
+
+
+def _members(archive: Archive, folder: str, parts: list[str]) -> Iterator[str]:
+    """As in `glob`, a wildcard passes over hidden names."""
+    part, *rest = parts
+    if part == "**" and rest:
+        yield from _members(archive, folder, rest)
+    for name, is_folder in archive.entries(folder.rstrip("/").encode(errors="surrogateescape")):
+        if name == part or (fnmatch.fnmatchcase(name, part) and (name[:1] != "." or part[:1] == ".")):
+            if not rest:
+                yield folder + name
+            if is_folder and (rest or part == "**"):
+                yield from _members(archive, f"{folder}{name}/", parts if part == "**" else rest)
+
+
+def unlisted(folder: str, error: OSError) -> ConfigError:
+    return ConfigError(
+        f"{shown(folder)} cannot be listed ({error.strerror}), so its files would be left out. Check its rights, or "
+        "give a path that does not cover it."
+    )
+
+
+def _require_listed(pattern: str) -> None:
     """`glob` passes over a folder that it cannot list."""
     parent, name = os.path.split(pattern)
-    if not glob.has_magic(parent):
+    if name == "**":
+        parent = pattern
+    elif not glob.has_magic(parent):
         return
-    _warn_of_unlisted(parent)
+    else:
+        _require_listed(parent)
     for folder in glob.glob(os.path.join(parent, ""), recursive=True):
         try:
             if glob.has_magic(name):
@@ -45,9 +88,8 @@ def _warn_of_unlisted(pattern: str) -> None:
             else:
                 os.stat(os.path.join(folder, os.curdir))
         except OSError as error:
-            log.warning(
-                "%s cannot be listed (%s), so its files are not read. Check its rights.", folder, error.strerror
-            )
+            if os.path.basename(os.path.dirname(folder)) != "lost+found":
+                raise unlisted(folder, error) from None
 
 
 def listed_matches(pattern: str, ls: Callable[[str], list[dict[str, Any]]]) -> list[str]:
@@ -74,6 +116,9 @@ def listed_matches(pattern: str, ls: Callable[[str], list[dict[str, Any]]]) -> l
                 try:
                     yield from below(name)
                 except FileNotFoundError:
-                    log.warning("%s is listed as a folder, but has no listing, so its files are not read.", shown(name))
+                    raise ConfigError(
+                        f"{shown(name)} is listed as a folder, but has no listing, so its files would be left out. "
+                        "Give a pattern that does not cover it."
+                    ) from None
 
     return sorted(set(below(root)))

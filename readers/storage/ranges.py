@@ -15,10 +15,10 @@ from ..engine import Indices
 from ..errors import require
 from ..host.system import open_descriptor, read_at
 from ..kernels.files import slices
-from . import remote
-from .changes import Original, changed
+from . import archives, remote
+from .changes import Original, changed, still_there
 from .concurrency import together
-from .locations import WorkingFolder, is_url, shown, size_and_version
+from .locations import LONGEST_POINTER, WorkingFolder, is_url, refuse_pointer, shown, size_and_version
 
 T = TypeVar("T")
 
@@ -28,6 +28,7 @@ _MOST_OPEN = 48
 _FEWEST_MAPPED, _LARGEST_MAPPED = 8, 1 << 14
 _LARGEST_GAP = 1 << 16
 _BUFFER_BYTES = 1 << 15
+_SHORTEST_POINTER = 100
 #: A pass through a remote file holds some tens of MB.
 _MOST_SCANNED = 16
 
@@ -41,13 +42,19 @@ class RangeFile:
     def __init__(self, path: str, name: str | None = None, unpacks: bool = False) -> None:
         self.name, self.remote = name or shown(path), is_url(path)
         self._start, self._given = WorkingFolder(), path
+        zipped = None if self.remote else archives.inside(path)
         require(
-            self.remote or os.path.isfile(path),
+            self.remote or (zipped[0].row_of(zipped[1]) is not None if zipped else os.path.isfile(path)),
             f"{path} is not a regular file. Name the files, as in {os.path.join(path, '*')}.",
         )
         self.size, self.version = remote.size_and_version(path, unpacks) if self.remote else size_and_version(path)
         self._handle: _Handle | None = None
-        self.original = None if self.remote else Original(self, path)
+        self._member = zipped and archives.Member(*zipped)
+        #: None unless it is a local file of its own.
+        self.original = None if self.remote or zipped else Original(self, path)
+        if _SHORTEST_POINTER <= self.size <= LONGEST_POINTER:
+            refuse_pointer(path, self.read(0, self.size))
+            self.close()
 
     @property
     def path(self) -> str:
@@ -62,9 +69,12 @@ class RangeFile:
 
     def open(self) -> BinaryIO:
         """A seekable file with a position of its own."""
+        if self._member:
+            return io.BufferedReader(ExactReads(self), _BUFFER_BYTES)
         if self.original is None:
             return remote.open_version(self.path, self.version)
-        return io.BufferedReader(_CheckedFile(self.original), _BUFFER_BYTES)
+        with still_there(self.name):
+            return io.BufferedReader(_CheckedFile(self.original), _BUFFER_BYTES)
 
     def read(self, start: int, length: int) -> bytes:
         """Exactly these bytes."""
@@ -78,6 +88,8 @@ class RangeFile:
     def _read(self, handle: "_Handle | None", start: int, length: int) -> bytes:
         if handle:
             data = read_at(handle.descriptor, length, start)
+        elif self._member:
+            data = self._member.read(start, length)
         else:
             data = remote.read_range(self.path, start, length, self.version)
         if len(data) == length:
@@ -87,6 +99,8 @@ class RangeFile:
         return data + self._read(handle, start + len(data), length - len(data))
 
     def gather(self, starts: Indices, lengths: Indices) -> list[bytes]:
+        if self._member:
+            return list(map(self.read, starts.tolist(), lengths.tolist()))
         if self.original is None:
             return _gather_remote([self], np.zeros(len(starts), np.int64), starts, lengths)
         handle, view = self._opened(), None
@@ -102,7 +116,8 @@ class RangeFile:
 
     def _opened(self) -> "_Handle":
         if (handle := self._handle) is None:
-            handle = _Handle(self.path)
+            with still_there(self.name):
+                handle = _Handle(self.path)
             if len(_kept) < _MOST_OPEN:
                 _kept.add(handle)
                 self._handle = handle
@@ -171,6 +186,35 @@ def sampled_digest(files: Sequence[RangeFile]) -> str:
     for data in for_each(chosen, ends):
         digest = zlib.crc32(data, digest)
     return f"{digest:08x}"
+
+
+class ExactReads(io.RawIOBase):
+    """A file that reads nothing ahead, so that columns that are not wanted are not downloaded."""
+
+    def __init__(self, file: RangeFile) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._file.size)[whence])
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = self._file.size - self._position
+        size = left if size < 0 else min(size, left)
+        data = self._file.read(self._position, size) if size > 0 else b""
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _CheckedFile(io.FileIO):

@@ -9,8 +9,9 @@ from typing import BinaryIO, NamedTuple
 
 from .concurrency import started, together
 from .content_encoding import encoding_error, unpacked
-from .store import UNKNOWN_SIZE, ChangedError, Status, Whole
+from .store import UNKNOWN_SIZE, Status, Whole
 from .stores import Connections, most_requests, store_of
+from .urls import ChangedError
 from .versions import LONGEST_REQUEST, Latest, Version, VersionFile, retried, stand_ins
 
 _this_thread = threading.local()

@@ -6,9 +6,9 @@ import re
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
-from ..errors import ConfigError, ReaderError
+from ..errors import ConfigError
 from .patterns import listed_matches, with_plain_brackets
-from .urls import shown
+from .urls import ChangedError, shown
 
 #: What the file systems call the entries of `info` that change with a file. fsspec fixes no such name.
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "modify", "created")
@@ -31,13 +31,6 @@ class Status(NamedTuple):
 Whole = tuple[Status, bytes | None]
 
 
-class ChangedError(ReaderError):
-    """Parts of two versions of a file must not be mixed."""
-
-    def __init__(self, url: str) -> None:
-        super().__init__(f"{shown(url)} changed while it was being read. Build the reader again to read the new file.")
-
-
 class Store:
     """A file in any of fsspec's file systems."""
 
@@ -50,7 +43,9 @@ class Store:
         if info["type"] == "directory":
             raise IsADirectoryError
         others = sorted(key for key in info if key not in _VERSION_KEYS and _OTHER_VERSION_KEY.search(key))
-        version = " ".join(str(info[key]) for key in (*_VERSION_KEYS, *others) if info.get(key))
+        # Cloud Storage's generation is the content's. Its times also change with the storage class.
+        keys = ["generation"] if info.get("generation") else [*_VERSION_KEYS, *others]
+        version = " ".join(str(info[key]) for key in keys if info.get(key))
         if info.get("contentEncoding") == "gzip":  # Cloud Storage lists the compressed size.
             return Status(UNKNOWN_SIZE, version and version + _UNPACKED, "gzip")
         return Status(UNKNOWN_SIZE if info["size"] is None else int(info["size"]), version)

@@ -14,6 +14,7 @@ from ..errors import Outage
 from .block_cache import BlockCache
 from .store import Status
 from .stores import explained, store_of
+from .urls import ChangedError
 
 T = TypeVar("T")
 
@@ -114,7 +115,10 @@ class Version:
             if len(received) < last - first:
                 raise ConnectionError("the answer ended early")
 
-        retried(self.url, request, lambda: len(received))
+        try:
+            retried(self.url, request, lambda: len(received))
+        except FileNotFoundError:
+            raise ChangedError(self.url, "is gone") from None
         return bytes(memoryview(received)[start - first : end - first])
 
     def store(self, pending: bytearray, end: int) -> None:

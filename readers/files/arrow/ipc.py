@@ -7,10 +7,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ...errors import ConfigError
-from ...storage.locations import read_small, shown
+from ...storage.locations import is_folder, read_small, shown
 from ...storage.offsets import cached_offsets
-from ..tables.paths import is_folder, table_files
-from .library import ExactReads, pa
+from ...storage.ranges import ExactReads
+from ..tables.paths import table_files
+from .library import pa
 from .shards import PART_BYTES, Shard
 from .table import BlockTable
 
@@ -21,7 +22,7 @@ class _ArrowShard(Shard):
     @contextmanager
     def _source(self) -> Iterator[Any]:
         """A local file is mapped, so that only the pages that are used are read."""
-        if self.file.remote or not self.file.size:
+        if self.file.original is None or not self.file.size:
             yield pa.PythonFile(ExactReads(self.file), "r")
         else:
             self.file.read(self.file.size - 1, 1)  # Raises if the file has changed.

@@ -1,10 +1,8 @@
-"""pyarrow, imported when it is first needed, and our files as it wants them."""
+"""pyarrow, imported when it is first needed."""
 
-import io
 from typing import Any
 
 from ...host.imports import optional
-from ...storage.ranges import RangeFile
 
 
 class _Late:
@@ -27,27 +25,3 @@ def is_damage(error: BaseException) -> bool:
     if isinstance(error, MemoryError):
         return False
     return isinstance(error, pa.ArrowException) or (type(error) is OSError and not error.errno)
-
-
-class ExactReads(io.RawIOBase):
-    """A file that reads nothing ahead, so that columns that are not wanted are not downloaded."""
-
-    def __init__(self, file: RangeFile) -> None:
-        self._file, self._position = file, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._file.size)[whence])
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        left = self._file.size - self._position
-        size = left if size < 0 else min(size, left)
-        data = self._file.read(self._position, size) if size > 0 else b""
-        self._position += len(data)
-        return data

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from ...storage.ranges import RangeFile
+from ...storage.ranges import ExactReads, RangeFile
 from ..tables.paths import table_files
-from .library import ExactReads, pa, pq
+from .library import pa, pq
 from .schema import leaves
 from .shards import PART_BYTES, Shard
 from .table import BlockTable

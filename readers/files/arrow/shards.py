@@ -54,8 +54,6 @@ class Shard:
             if not is_damage(error):
                 raise
             reason = " ".join(str(error).split()).rstrip(".")
-            if self.file.size and self.file.read(0, min(self.file.size, 23)) == b"version https://git-lfs":
-                advice = "It is a Git LFS pointer: run `git lfs pull`."
             raise DataError(f"{self.file.name}: {what} ({reason[:200]}). {advice}", "damaged file") from None
 
 

@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from ...errors import ConfigError, log, require
-from ...storage.locations import Paths, expand, is_url, shown, size_and_version
+from ...errors import log, require
+from ...storage.locations import NoMatchError, Paths, expand, is_folder, is_url, shown
 
 _SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|dev)(?![a-z])|([a-z]+)-\d+-of-\d+")
 #: What Hugging Face's `datasets` keeps beside the data: descriptions, and the results of `map` and `filter`.
@@ -31,18 +31,6 @@ def table_files(path: Paths, suffixes: Sequence[str]) -> list[str]:
     return files
 
 
-def is_folder(path: str) -> bool:
-    if not is_url(path):
-        return os.path.isdir(path)
-    try:
-        size_and_version(path)
-    except IsADirectoryError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
-
-
 def _is_clutter(name: str) -> bool:
     return name.startswith((".", "_", "~$")) and "=" not in name
 
@@ -51,7 +39,7 @@ def _below(folder: str, suffixes: Sequence[str]) -> list[str]:
     folder = folder.rstrip("/")
     try:
         entries = expand(f"{folder if is_url(folder) else glob.escape(folder)}/**")
-    except ConfigError:
+    except NoMatchError:
         entries = []
     files = [
         entry
@@ -59,7 +47,7 @@ def _below(folder: str, suffixes: Sequence[str]) -> list[str]:
         if entry.lower().endswith(tuple(suffixes))
         and not any(map(_is_clutter, re.split(r"[/\\]", entry[len(folder) :])))
         and not _NO_DATA.fullmatch(os.path.basename(entry))
-        and (is_url(entry) or not os.path.isdir(entry))
+        and (is_url(entry) or not is_folder(entry))
     ]
     # Beside JSON lines, a .json file describes them as a rule, and would be read as one more sample.
     if 0 < len(notes := [file for file in files if file.lower().endswith(".json")]) < len(files):

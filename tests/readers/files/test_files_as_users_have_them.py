@@ -78,7 +78,7 @@ def test_brackets_in_names(pattern):
     assert r.LabelList(pattern).read_field("label") == ["right"]
 
 
-def test_a_folder_that_cannot_be_listed_draws_a_warning(monkeypatch, caplog):
+def test_a_folder_that_cannot_be_listed_is_refused(monkeypatch):
     def scandir(path, real=os.scandir):
         if "locked" in str(path):
             raise PermissionError(13, "Permission denied")
@@ -87,8 +87,9 @@ def test_a_folder_that_cannot_be_listed_draws_a_warning(monkeypatch, caplog):
     for folder in ("open", "locked"):
         write(f"set/{folder}/list.txt", "a.png\tword")
     monkeypatch.setattr(os, "scandir", scandir)
-    assert len(r.LabelList("set/*/*.txt")) == 1
-    assert "locked/ cannot be listed" in caplog.text.replace(os.sep, "/")
+    for reader, path in ((r.LabelList, "set/*/*.txt"), (r.ImageFolder, "set"), (r.CSV, "set")):
+        with pytest.raises(r.ConfigError, match=r"locked.? cannot be listed"):
+            reader(path)
 
 
 def test_a_huge_file_is_no_dictionary_and_no_list_of_classes():
@@ -128,24 +129,6 @@ def test_a_class_that_yaml_has_changed_is_explained(name, as_read):
         r.ImageFolder("set", classes=[as_read])
     with pytest.raises(r.DataError, match="in quotes"):
         list(r.EncodeClass(r.Memory({"label": [name]}), [as_read]))
-
-
-@pytest.mark.parametrize(
-    ("train", "other", "warning"),
-    [
-        ("1 2 10", "1 2 10", "'10' gets the number 1"),
-        ("01 02 10", "01 02 10", ""),
-        ("ant bee cat", "ant cat", "lacks the class 'bee'"),
-        ("ant bee cat", "ant bee", ""),
-        ("ant bee", "yak zebra", ""),
-    ],
-)
-def test_surprising_class_numbers(train, other, warning, caplog):
-    for split, names in (("words_train", train), ("val2017", other)):
-        for name in names.split():
-            write(f"{split}/{name}/a.png")
-    assert r.ImageFolder("val2017").classes == sorted(other.split())
-    assert warning in caplog.text and bool(caplog.text) == bool(warning)
 
 
 # LMDB

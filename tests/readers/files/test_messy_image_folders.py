@@ -31,11 +31,41 @@ def test_a_wrong_extension_is_decoded_by_content(tmp_path):
     assert (sample["image"] == picture()).all()
 
 
-def test_images_that_cannot_be_decoded_and_empty_folders_are_warned_of(tmp_path, caplog):
-    make(tmp_path, "ant/notes.txt", "cat/1.png", "cat/2.HEIC", "cat/3.heic")
-    assert listing(tmp_path) == [("cat/1.png", 0)]
-    assert "2 images such as 'cat/2.HEIC' are passed over" in caplog.text
+def test_images_that_cannot_be_decoded_are_refused_unless_they_were_converted(tmp_path, caplog):
+    make(tmp_path, "ant/notes.txt", "cat/1.png", "cat/1.dng", "cat/2.HEIC", "cat/3.heic")
+    with pytest.raises(ConfigError, match=r"2 images such as 'cat/2.HEIC'.*skip_unsupported"):
+        listing(tmp_path)
+    assert listing(tmp_path, skip_unsupported=True) == [("cat/1.png", 0)]
     assert "'ant' has no images, so it gets no class number" in caplog.text
+    assert len(listing(make(tmp_path, "cat/2.jpg", "cat/3.heic.jpg"))) == 3
+
+
+@pytest.mark.parametrize("folders", ["train/a test/a", "Training Validation", "a/train a/val2017", "train/a train/b"])
+def test_splits_are_not_read_as_classes(folders, tmp_path):
+    make(tmp_path, *(f"{folder}/1.png" for folder in folders.split()))
+    with pytest.raises(ConfigError, match=r"holds (only )?the split"):
+        listing(tmp_path)
+
+
+def test_classes_may_be_named_like_splits(tmp_path):
+    assert len(listing(make(tmp_path, "bus/1.png", "train/1.png", "test tube/1.png"))) == 3
+    assert len(listing(make(tmp_path, "test/1.png"), classes=["bus", "train", "test tube", "test"])) == 4
+
+
+def test_numbered_folders_need_their_order(tmp_path):
+    make(tmp_path, *(f"{number}/1.png" for number in range(11)))
+    with pytest.raises(ConfigError, match="class_order"):
+        listing(tmp_path)
+    assert dict(listing(tmp_path, class_order="numeric"))["10/1.png"] == 10
+    assert dict(listing(tmp_path, class_order="text"))["10/1.png"] == 2
+
+
+def test_a_subclass_reads_other_media(tmp_path):
+    class Sounds(ImageFolder):
+        field, suffixes, noun, unsupported_suffixes = "audio", (".wav",), "sounds", ()
+
+    [sample] = Sounds(make(tmp_path, "cat/1.WAV", "cat/cover.png", "cat/cover.heic"))
+    assert list(sample) == list(Sounds(tmp_path).spec) == ["audio", "label", "path"]
 
 
 def test_one_class_map_serves_all_splits(tmp_path):
@@ -68,7 +98,7 @@ def test_links_are_followed_but_not_round_in_circles(tmp_path):
     (root / "cat" / "up").symlink_to(root)
     assert listing(root) == [("cat/1.png", 0), ("dog/2.png", 1)]
     (root / "cat" / "broken.png").symlink_to(tmp_path / "gone")
-    with pytest.raises(DataError, match=r"broken\.png: the file is gone, or it is a broken link"):
+    with pytest.raises(DataError, match=r"broken\.png: the file is a broken link"):
         listing(root)
 
 

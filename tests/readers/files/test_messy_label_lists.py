@@ -143,11 +143,46 @@ def test_a_missing_file_shows_root_entry_and_joined_path(listed, tmp_path, entry
     assert error.value.reason == "missing file"
 
 
-@pytest.mark.parametrize("top", ["path\tlabel\n", "Training set\n", "# exported\n"])
-def test_a_header_or_title_is_named(listed, top):
+@pytest.mark.parametrize("mark", ["\t", ",", ", ", ";", "|", " "])
+@pytest.mark.parametrize("top", ["", "path\tlabel\n", "Training set\n\nfile\ttext\n", "# exported\n"])
+def test_delimiters_and_headers_are_found(listed, top, mark):
+    assert read(listed((top + CLEAN).replace("\t", mark))) == EXPECTED
+
+
+def test_skip_lines_overrules_the_search(listed):
     with pytest.raises(DataError, match=r"list.txt:2: .*title or header, set skip_lines: 2"):
-        read(listed("\n" + top + CLEAN))
-    assert read(listed("\n" + top + CLEAN, skip_lines=2)) == EXPECTED
+        read(listed("\npath\tlabel\n" + CLEAN, skip_lines=0))
+    assert read(listed(CLEAN, skip_lines=1)) == EXPECTED[1:]
+
+
+def test_more_columns_need_a_clear_label(listed):
+    for options in ({}, {"delimiter": ",", "skip_lines": 1}):
+        assert labels_and_notes(listed("file,label,fold\na.jpg,x,1\na.jpg,y,2\n", **options))[0] == ["x", "y"]
+    for content in ("file\twidth\tlabel\na.jpg\t3\tx\n", "a.jpg,3,50\na.jpg,4,20\n"):
+        with pytest.raises(ConfigError, match="more than two columns"):
+            read(listed(content))
+    with pytest.raises(DataError, match=r"list.txt:5: the line has 3 columns where others have 2"):
+        read(listed(CLEAN + "a.jpg\tNew\tYork\n"))
+    assert read(listed(CLEAN + "a.jpg\tNew\tYork\n", extra_columns="ignore"))[4]["label"] == "New"
+
+
+def test_another_letter_case_is_found(listed):
+    assert read(listed("A.JPG\thello\nCROP\\图.Jpg\t中文 é\n")) == EXPECTED[::2]
+
+
+def test_a_wrong_root_is_never_skipped(listed, tmp_path):
+    (tmp_path / "mount").mkdir()
+    many = "".join(f"{number}.jpg\tx\n" for number in range(20))
+    for root, cause in (("gone", "is no folder"), ("mount", "is empty"), ("crop", "none of 15 files")):
+        with pytest.raises(ConfigError, match=cause):
+            read(listed(many, root=tmp_path / root, on_error="skip"))
+
+
+def test_pointers_of_git_lfs_are_named(listed, tmp_path):
+    (tmp_path / "a.jpg").write_text(pointer := "version https://git-lfs.github.com/spec/v1\nsize 5\n")
+    for content in (pointer, CLEAN):
+        with pytest.raises(ConfigError, match="git lfs pull"):
+            read(listed(content, on_error="skip"))
 
 
 def test_a_label_may_be_empty_or_an_empty_list(listed):
@@ -176,8 +211,12 @@ def test_a_spreadsheets_quotes_are_counted_or_removed(listed):
     assert labels_and_notes(listed(content))[1] == {"quotes around a label kept (quoted: true removes them)": 1}
     assert labels_and_notes(listed(content, quoted=True)) == (['say "hi"', '5" disk'], {})
     with pytest.raises(DataError, match="Set quoted: true"):
-        read(listed('"a.jpg","x, y"\n', delimiter=","))
-    assert labels_and_notes(listed('"a.jpg","x, y"\n', delimiter=",", quoted=True)) == (["x, y"], {})
+        read(listed('"a.jpg","x, y"\n', delimiter=",", quoted=False))
+    assert labels_and_notes(
+        listed(
+            '"a.jpg","x, y"\n',
+        )
+    ) == (["x, y"], {})
     with pytest.raises(DataError, match=r"list.txt:1: cannot undo the quotes"):
         read(listed('a.jpg\t"two\nlines"\n', quoted=True))
 
@@ -263,11 +302,9 @@ def test_workers_share_a_long_list():
     assert worker_megabytes < 20
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a file system that tells upper from lower case")
 @pytest.mark.parametrize(
     ("line", "ending"),
     [
-        ("0.PNG\ta", "There is '0.png': correct the case."),
         ("a\t0.png", "The path must come first, and then the label."),
         ("1.png\ta", "Correct the line or `root`."),
         ("file\ttext", "If it is a title or header, set skip_lines: 1."),

@@ -48,7 +48,7 @@ def test_a_file_that_is_copied_over_is_refused_and_then_read_anew(kind, keep_tim
     with r.ReaderHolder(r.Batch(reader(tmp_path / "old/a"), 10)) as batches:
         assert len(list(batches)) == 4
         overwrite(other, file, keep_times)
-        with pytest.raises(r.DataError, match="overwritten"):
+        with pytest.raises(r.ReaderError, match="overwritten"):
             list(batches)
     assert list(reader(tmp_path / "old/a"))[20]["label"] in ("new", b"new")
 
@@ -62,7 +62,7 @@ def test_a_touched_file_and_a_copy_on_another_host_are_the_same_file(kind, tmp_p
         os.utime(file, (1, 1))
         assert [row["label"] for row in holder] == labels
     os.replace(shutil.copyfile(file, tmp_path / "copy"), file)
-    with pytest.raises(r.DataError, match="replaced"):
+    with pytest.raises(r.ReaderError, match="replaced"):
         list(pickle.loads(sent))
     monkeypatch.setattr("platform.node", lambda: "another host")
     with r.ReaderHolder(pickle.loads(sent)) as holder:
@@ -83,7 +83,7 @@ def test_a_large_file_is_compared_in_parts_and_a_touch_draws_a_warning(tmp_path,
     file.touch()
     assert reader.read(0)["label"] == b"old" and "new modification time" in caplog.text
     overwrite(other, file, keep_times=True)
-    with pytest.raises(r.DataError, match="overwritten"):
+    with pytest.raises(r.ReaderError, match="overwritten"):
         reader.read(0)
 
 
@@ -119,3 +119,18 @@ def test_a_worker_without_the_working_folder_uses_its_own(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)  # Windows cannot rename the working folder.
     monkeypatch.chdir((tmp_path / "here").rename(tmp_path / "there"))
     assert pickle.loads(sent).read(0)["label"] == b"word"
+
+
+@pytest.mark.parametrize("change", ["removed", "cut"])
+@pytest.mark.parametrize("kind", [*KINDS, "csv", "jsonl"])
+def test_a_source_that_vanishes_or_changes_is_never_skipped(kind, change, tmp_path):
+    if kind in KINDS:
+        reader, file = write(kind, tmp_path / "a", ["old"] * 4)
+    else:
+        reader, file = r.CSV if kind == "csv" else r.JSONL, tmp_path / "a"
+        file.write_text("label\nold\n" if kind == "csv" else '{"label": "old"}\n')
+    chain = r.OnError(reader(tmp_path / "a"), "skip", max_bad_share=1)
+    chain.close()
+    file.unlink() if change == "removed" else file.write_bytes(b"short")
+    with pytest.raises(r.ReaderError, match=r"is gone|overwritten"):
+        list(chain)

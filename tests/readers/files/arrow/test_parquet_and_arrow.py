@@ -200,10 +200,10 @@ def test_a_file_of_another_kind_or_a_cut_one_is_named(kind, form, tmp_path):
         b"",
         b"a,b\n1,2\n" * 9,
         whole[: len(whole) // 2 + 1],
-        b"version https://git-lfs.github.com/spec/v1",
+        b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"a" * 64,
     ):
         (tmp_path / "bad").write_bytes(content)
-        with pytest.raises(DataError, match="bad: this is not" + (".*git lfs pull" if b"lfs" in content else "")):
+        with pytest.raises(ValueError, match="git lfs pull" if b"lfs" in content else "bad: this is not"):
             kind(tmp_path / "bad")
 
 

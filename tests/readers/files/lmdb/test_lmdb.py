@@ -8,7 +8,7 @@ import lmdb
 import numpy as np
 import pytest
 
-from feedline.readers import LMDB, ConfigError, DataError, LMDBWriter
+from feedline.readers import LMDB, ConfigError, DataError, LMDBWriter, ReaderError
 from feedline.registry import reader_main
 from feedline.registry.conformance import check_reader
 from records import outcome, rows_of, write_all
@@ -122,7 +122,7 @@ def test_a_cut_database_and_an_empty_folder_are_explained(tmp_path):
     file = labelled(tmp_path / "a", ["x" * 5000] * 20) / "data.mdb"
     reader = LMDB(file)
     os.truncate(file, half := file.stat().st_size // 2)
-    with pytest.raises(DataError, match="changed size"):
+    with pytest.raises(ReaderError, match="changed size"):
         list(reader)
     with pytest.raises(DataError, match=f"ends at offset {half}"):
         LMDB(file)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from feedline.readers import ConfigError, DataError, TFRecord, TFRecordWriter
+from feedline.readers import ConfigError, DataError, ReaderError, TFRecord, TFRecordWriter
 from feedline.readers.files.tfrecord import framing
 from feedline.readers.files.tfrecord import reader as reader_module
 from feedline.readers.files.tfrecord.example import parse_example, serialize_example
@@ -222,7 +222,7 @@ def test_a_file_that_shrinks_under_a_reader_is_an_error(tmp_path):
     with reader_main(config_of("tfrecord", path=path), "train") as reader:
         assert len(list(reader)) == 1000
         os.truncate(path, 100)
-        with pytest.raises(DataError, match="changed size"):
+        with pytest.raises(ReaderError, match="changed size"):
             list(reader)
 
 
