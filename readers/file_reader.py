@@ -119,7 +119,8 @@ class FileReader(ReaderBase):
             make = partial(make, epoch=job.epoch.number)
 
         def work(row: int, **rng: Any) -> Sample:
-            return as_sample(self, make(inputs[row], **rng), spec)
+            made = make(inputs[row], **rng)
+            return made if type(made) is dict and not spec else as_sample(self, made, spec)
 
         if self.facts.threads > 1 and not job.task.row_by_row:
             chunk, samples = each_on_threads(job, self, chunk, work, takes_rng)
@@ -173,14 +174,15 @@ def checked_spec(reader: FileReader) -> Spec:
 def as_sample(reader: FileReader, value: Any, spec: Spec) -> Sample:
     if type(value) is not dict:
         names = reader.field_names or spec
-        if names and not isinstance(value, Mapping):
-            values = value if isinstance(value, (tuple, list)) else (value,)
-            require(len(values) == len(names), f"The sample has {len(values)} values for the fields {list(names)}.")
-            value = dict(zip(names, values, strict=True))
-        require(
-            isinstance(value, Mapping),
-            f"A sample is a dict of fields, but {reader.step_name} made a {type(value).__name__}. "
-            "Return a dict, or name the values with `fields`.",
-        )
-        value = dict(value)
+        if type(value) is not tuple and isinstance(value, Mapping):
+            value = dict(value)
+        elif not names:
+            raise ConfigError(
+                f"A sample is a dict of fields, but {reader.step_name} made a {type(value).__name__}. "
+                "Return a dict, or name the values with `fields`."
+            )
+        elif len(values := value if isinstance(value, (tuple, list)) else (value,)) == len(names):
+            value = dict(zip(names, values))  # noqa: B905
+        else:
+            raise ConfigError(f"The sample has {len(values)} values for the fields {list(names)}.")
     return conform(value, spec) if spec else value

@@ -87,9 +87,9 @@ class Map(FunctionStep):
         self.set_traits(declared=declared, roles=roles)
 
     def apply(self, sample: Sample, **rng: Any) -> Any:
-        result = self.call(sample, rng)
         if not self.traits.needs:
-            return result
+            return self.function(writable(sample), **self.options, **rng)
+        result = self.call(sample, rng)
         made = dict(zip(self.outputs, self._values(result), strict=True))
         if self.outputs == self.traits.needs:
             return {**sample, **made}

@@ -22,6 +22,9 @@ class Absent(Enum):
     FIELD = 0
 
 
+_ABSENT = Absent.FIELD  # Looking a member up costs as much as the rest of a small sample.
+
+
 @dataclass(slots=True)
 class Chunk:
     """Rows of samples, of batches, or of tickets: the cheap stand-ins from which samples are loaded."""
@@ -65,15 +68,17 @@ class Chunk:
         return Chunk(self.columns, self.positions, self.keys, self.origins, members)
 
     def with_samples(self, samples: Sequence[Sample]) -> "Chunk":
-        return self.with_columns(
-            {name: [sample.get(name, Absent.FIELD) for sample in samples] for name in _names(samples)}
-        )
+        return self.with_columns({name: [sample.get(name, _ABSENT) for sample in samples] for name in _names(samples)})
 
     def updated(self, columns: dict[str, Column]) -> "Chunk":
         return self.with_columns({**self.columns, **columns})
 
     def sample(self, row: int) -> Sample:
-        return {name: value for name, column in self.columns.items() if (value := column[row]) is not Absent.FIELD}
+        sample = {}
+        for name, column in self.columns.items():
+            if (value := column[row]) is not _ABSENT:
+                sample[name] = value
+        return sample
 
     def samples(self) -> Iterator[Sample]:
         return map(self.sample, range(len(self)))

@@ -40,19 +40,22 @@ def writable(sample: Sample) -> Sample:
 def private_results(work: Callable[[int], Any], inputs: Chunk) -> Callable[[int], Any]:
     """`work`, whose samples no later call can change. New arrays and fields that only pass through are not copied."""
 
+    columns = inputs.columns
+
     def private(row: int) -> Any:
         sample = work(row)
         if type(sample) is not dict:
             return sample
-        if _IMMUTABLE.issuperset(map(type, sample.values())):
-            return dict(sample)
-        sample = dict(sample)  # If the code keeps the original, that now counts as another holder of each value.
-        for name, holders in zip(tuple(sample), _holders(sample), strict=True):
-            if type(value := sample[name]) in _IMMUTABLE:
+        sample = sample.copy()  # If the code keeps the original, that now counts as another holder of each value.
+        for name in sample:
+            kind = type(sample[name])
+            if kind in _IMMUTABLE:
                 continue
-            is_new = holders == _ONLY_THE_SAMPLE and type(value) is np.ndarray and value.base is None
-            if not (is_new or _is_constant(value) or _passes_through(value, inputs.columns.get(name), row)):
-                sample[name] = detached(value)
+            if kind is np.ndarray and sample[name].base is None and sys.getrefcount(sample[name]) == _ONLY_THE_SAMPLE:
+                continue
+            value = sample[name]
+            if not ((name in columns and _passes_through(value, columns[name], row)) or _is_constant(value)):
+                sample[name] = value.copy() if kind is np.ndarray else detached(value)
         return sample
 
     return private
@@ -68,11 +71,11 @@ def _is_constant(value: Any) -> bool:
 def _passes_through(value: Any, column: Any, row: int) -> bool:
     if isinstance(column, np.ndarray):
         return isinstance(value, np.ndarray) and np.may_share_memory(value, column)
-    return column is not None and column[row] is value
+    return column[row] is value
 
 
-def _holders(sample: Sample) -> list[int]:
-    return list(map(sys.getrefcount, sample.values()))
+def _holders(sample: Sample, name: str) -> int:
+    return sys.getrefcount(sample[name])
 
 
-[_ONLY_THE_SAMPLE] = _holders({"": object()})
+_ONLY_THE_SAMPLE = _holders({"": object()}, "")

@@ -83,7 +83,7 @@ class TaskRunner:
         return describe_origin(self.readers, origin)
 
 
-def adopt(job: "Job") -> None:
+def adopt(job: "Job | None") -> None:
     """For a thread that works for this job, so that its notes count."""
     _current.job = job
 
@@ -232,8 +232,9 @@ class Job:
         results, failed = [], []
         if copies and step.traits.users_code:
             work = private_results(work, chunk)
+        reach = progress.reaching()
         for row, origin in enumerate(chunk.origins.tolist()):
-            progress.reach(origin)
+            reach(origin)
             try:
                 if crashing and (origin, step.facts.uid) in crashing:
                     raise DataError(

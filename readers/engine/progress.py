@@ -1,5 +1,8 @@
 """What a worker is doing, for its parent to read after a crash or during a stall."""
 
+import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .origins import NO_ORIGIN
@@ -24,6 +27,10 @@ class Progress:
 
     def reach(self, origin: int) -> None:
         self._numbers[_ORIGIN] = origin
+
+    def reaching(self) -> Callable[[int], None]:
+        """`reach` without a call in Python, for the loop over rows."""
+        return partial(operator.setitem, self._numbers, _ORIGIN)
 
     def finish(self) -> None:
         self._numbers[_TASK] = NO_TASK

@@ -11,6 +11,8 @@ from ..engine.schemes import PICTURES_IN_ONE_COLOUR
 from ..errors import require, require_choice
 from ..file_reader import FileReader, as_sample
 
+_PLAIN = frozenset((int, float, bool, str, bytes, np.ndarray, np.int64, np.float32))
+
 
 class TorchDataset(FileReader):
     """Reads a PyTorch `Dataset` or `IterableDataset`, or a Hugging Face data set, as it is.
@@ -108,7 +110,13 @@ class TorchDataset(FileReader):
 
     def _converted(self, item: Any) -> Sample:
         sample = as_sample(self, item, {}) if self.field_names or not self.traits.declared else item
-        if self.color and self._converts and isinstance(sample, dict) and _is_picture(sample.get("image")):
+        if (
+            type(sample) is dict
+            and "image" in sample
+            and self.color
+            and self._converts
+            and _is_picture(sample["image"])
+        ):
             sample = {**sample, "image": _in_colour(sample["image"], self.color)}
         return _as_numpy(sample, getattr(sys.modules.get("torch"), "Tensor", ()))  # type: ignore[no-any-return]
 
@@ -138,7 +146,9 @@ def _in_colour(picture: Any, color: str) -> Any:
 
 
 def _as_numpy(value: Any, tensor: Any) -> Any:
-    if isinstance(value, (int, float, str, np.ndarray, np.generic)):
+    if type(value) is dict:
+        return {name: item if type(item) in _PLAIN else _as_numpy(item, tensor) for name, item in value.items()}
+    if type(value) in _PLAIN:
         return value
     if isinstance(value, tensor):
         try:
@@ -147,7 +157,7 @@ def _as_numpy(value: Any, tensor: Any) -> Any:
             array = (value.float() if "bfloat16" in str(value.dtype) else value).numpy(force=True)
         return array.copy() if array.ndim else array[()]
     if isinstance(value, Mapping):
-        return {name: _as_numpy(item, tensor) for name, item in value.items()}
+        return _as_numpy(dict(value), tensor)
     if isinstance(value, (list, tuple)):
         return [_as_numpy(item, tensor) for item in value]
     return np.array(value) if _is_picture(value) else value

@@ -11,6 +11,8 @@ pytestmark = needs("torch")
 
 MODULE = """
 import torch
+from feedline import check_reader
+from support import needs
 
 def split(count):
     whole = torch.utils.data.TensorDataset(torch.arange(count * 2.0).view(count, 2), torch.arange(count))
@@ -103,3 +105,69 @@ def test_only_a_dataset_that_draws_nothing_can_be_cached():
     assert values(read(plain)) == [0, 1, 2]
     with pytest.raises(ConfigError, match="draws random numbers"):
         read(config_of("torch_dataset", "cache", dataset=Noisy()))
+
+
+class Batched:
+    """It tells how its samples were asked for."""
+
+    def __init__(self, noise=False):
+        self.noise, self.epoch = noise, None
+
+    def __len__(self):
+        return 8
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+    def __getitem__(self, index, together=False):
+        return {"x": np.random.random() if self.noise else index, "together": together, "epoch": self.epoch}
+
+    def __getitems__(self, indices):
+        return [self.__getitem__(index, True) for index in indices]
+
+
+def test_getitems_serves_unless_it_draws_and_set_epoch_reaches_the_workers():
+    import torch
+
+    subset = torch.utils.data.Subset(Batched(), range(8))
+    with reader_main(config_of("torch_dataset", {"batch": 8}, dataset=subset, num_workers=1), "train") as reader:
+        batches = [*reader, *reader]
+    assert (values(batches, "epoch"), values(batches, "together")) == ([[0] * 8, [1] * 8], [[True] * 8] * 2)
+    config = config_of("torch_dataset", {"batch": 3}, dataset=Batched(noise=True))
+    assert not any(batch["together"].any() for batch in read(config))
+    check_reader(config, workers=[2])
+
+
+def test_an_iterable_dataset_is_a_stream():
+    import torch
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return ((torch.tensor(n), torch.rand(2)) for n in range(9))
+
+    config = config_of("torch_dataset", {"batch": 4}, dataset=Stream(), fields=["x", "noise"])
+    assert values(read(config)) == [[0, 1, 2, 3], [4, 5, 6, 7], [8]]
+    check_reader(config, workers=[1])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "CMYK", "YCbCr", "L", "LA", "1"])
+def test_the_image_is_rgb_whatever_its_mode_and_a_mask_keeps_its_ids(mode):
+    from PIL import Image
+
+    image, mask = Image.new("RGB", (4, 2), "red").convert(mode), Image.new("P", (4, 2), 7)
+    [sample] = read(config_of("torch_dataset", dataset=[(image, mask)], fields=["image", "mask"]))
+    assert np.array_equal(sample["image"], np.array(image.convert("RGB"))) and sample["mask"].tolist() == [[7] * 4] * 2
+
+
+@needs("datasets")
+@pytest.mark.parametrize(
+    "form", [lambda rows: rows, lambda rows: rows.with_format("torch"), lambda rows: rows.to_iterable_dataset()]
+)
+def test_a_hugging_face_data_set_is_read_as_it_is(form):
+    import datasets
+
+    rows = form(datasets.Dataset.from_dict({"x": [[n, -n] for n in range(5)], "text": list("abcde")}))
+    config = config_of("torch_dataset", {"batch": 5}, dataset=rows)
+    [batch] = read(config)
+    assert (batch["x"][:, 1].tolist(), batch["text"]) == ([0, -1, -2, -3, -4], list("abcde"))
+    check_reader(config, workers=[1])
