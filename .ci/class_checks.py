@@ -15,7 +15,7 @@ ALLOWED = {
     "registry/plan.py": ["Multiprocess"],
     "scripts/commands/check/survey.py": ["DecodeImage", "EncodeText"],
     "scripts/commands/preview/readable.py": ["EncodeText"],
-    "scripts/train.py": ["EncodeText"],
+    "scripts/training/fields.py": ["EncodeText"],
 }
 
 

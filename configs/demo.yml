@@ -5,11 +5,16 @@ Global:
   batch_size: 32
   size: [32, 128]
 
-Trainer:  # For scripts/train.py. The readers ignore it.
+Model: {function: crnn, inputs: [image]}
+Loss: {function: ctc, targets: [label, label_length]}
+Scheduler: {function: cosine, options: {warmup_steps: 50, by_epoch: true}}
+Metrics:
+  word_accuracy: {function: word_accuracy}
+Trainer:
   epochs: 12
   learning_rate: 0.004
-  log_every: 32
-  save_every: 200
+  clip_norm: 1.0
+  monitor: word_accuracy
   output: "${Global.data}/output"
 
 TrainReader:

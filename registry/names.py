@@ -90,19 +90,25 @@ def known_names() -> list[str]:
     return sorted({*BUILT_IN, *_registered, *_entry_points()})
 
 
-def resolve(name: object, kind: str) -> Any:
-    """What a registered name, or `module,Name`, stands for. A class or function stands for itself."""
+def resolve(name: object, kind: str, others: Iterable[str] | None = None) -> Any:
+    """What a registered name, or `module,Name`, stands for. A class or function stands for itself.
+
+    `others` are the names to suggest in place of the built-in steps.
+    """
     if callable(name):
         return name
     if not isinstance(name, str):
         raise ConfigError(f"expected the name of a {kind}, not {name!r}.")
     if "," in name:
         module_name, _, attribute = (part.strip() for part in name.partition(","))
-        module = import_plugin(module_name)
-        if not callable(getattr(module, attribute, None)):
-            public = [known for known, value in vars(module).items() if callable(value) and not known.startswith("_")]
-            raise ConfigError(f"{module_name} has no class or function '{attribute}'. {suggest(attribute, public)}")
-        return getattr(module, attribute)
+        owner = import_plugin(module_name)
+        for part in attribute.split("."):  # As in AutoModel.from_pretrained.
+            if not callable(getattr(owner, part, None)):
+                lazy = [known for known in dir(owner) if known not in vars(owner) or callable(vars(owner)[known])]
+                public = [known for known in lazy if not known.startswith("_")]
+                raise ConfigError(f"{module_name} has no class or function '{part}'. {suggest(part, public)}")
+            owner, module_name = getattr(owner, part), part
+        return owner
     if name in _registered or name in BUILT_IN:
         return _registered.get(name) or BUILT_IN[name]
     if name in _entry_points():
@@ -110,8 +116,9 @@ def resolve(name: object, kind: str) -> Any:
             return _entry_points()[name].load()
         except (ImportError, AttributeError) as error:
             raise ConfigError(f"the installed plug-in '{name}' cannot be loaded ({error}). Reinstall it.") from error
+    known = known_names() if others is None else [*others, *_registered]
     raise ConfigError(
-        f"there is no {kind} named '{name}'. {suggest(name, known_names())} "
+        f"there is no {kind} named '{name}'. {suggest(name, known)} "
         'For your own, write "module,Name" in quotes, or list its file in Global.plugins.'
     )
 
@@ -134,6 +141,13 @@ def import_plugin(name: str) -> Any:
         raise ConfigError(
             f"there is no module '{name}'. It must be installed, on PYTHONPATH or in the working directory."
         ) from None
+
+
+def import_plugins_of(config: Any) -> None:
+    settings = config.get("Global")
+    plugins = (settings.get("plugins") if isinstance(settings, dict) else None) or []
+    with config.at(("Global", "plugins")):
+        import_plugins(plugins if isinstance(plugins, list) else [plugins])
 
 
 def import_plugins(names: Iterable[str]) -> None:

@@ -1,11 +1,8 @@
 """The model of these examples: the launch's CRNN with its loss, for the words that `feedline demo` renders."""
 
-import string
-
 import torch
 
-from feedline.readers import TextCodec
-from feedline.scripts.train import CRNN
+from feedline.scripts.training.recogniser import CRNN, ctc
 
 CONFIG = "feedline-demo/demo.yml"
 
@@ -13,11 +10,7 @@ CONFIG = "feedline-demo/demo.yml"
 class Recogniser(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        codec = TextCodec(string.digits + string.ascii_lowercase)  # The config's alphabet, `en`.
-        self.crnn = CRNN(channels=3, height=32, classes=codec.num_classes)
-        self.ctc = torch.nn.CTCLoss(codec.blank, zero_infinity=True)
+        self.crnn = CRNN(image_shape=(3, 32, 128), num_characters=36)
 
     def forward(self, image, label, label_length):
-        scores = self.crnn(image)
-        frames = torch.full_like(label_length, len(scores))
-        return {"loss": self.ctc(scores, label, frames, label_length)}
+        return {"loss": ctc(self.crnn(image), label, label_length)}

@@ -1,9 +1,11 @@
 """The loader: tensors, their way to a device, and the place of the one in use."""
 
+import copy
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import nullcontext
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from ..base import ReaderBase
 from ..errors import ReaderError, log, require, require_count
+from ..finding import origins_of
 from ..holder import ReaderHolder
 from ..host.callers import frames_from, lightning_fit_loop
 from ..host.imports import optional
@@ -31,6 +34,7 @@ class _Staged(NamedTuple):
     #: The CUDA event that follows the batch's copies.
     copied: Any
     place: _Place | None
+    origins: Callable[[], list[str]]
 
 
 class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-defined]
@@ -46,9 +50,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
         require_count("prefetch", prefetch, 0)
         self.reader = reader if isinstance(reader, ReaderHolder) else ReaderHolder(reader)
         self._device = None if device is None else torch.device(device)
-        self._pin_memory = pin_memory and torch.cuda.is_available()
-        if pin_memory and not self._pin_memory:
-            log.warning("pin_memory has no effect: there is no CUDA device.")
+        self._pin_memory = pin_memory
         self._prefetch = prefetch
         self._stream: Any = None
         #: The consumer's place, while the reader is ahead of it.
@@ -56,13 +58,15 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
         self._pass = object()
         #: The loop of the latest pass, and the one to assume where the caller is no trainer. Adapters set the second.
         self._loop = self._usual_loop = Loop()
-        self._has_fed_lightning = False
+        self._has_fed_lightning = self._finished = False
         #: For a loop that reads ahead: the places before the last batches, and how many this pass has handed over.
         self._earlier: deque[_Place | None] = deque(maxlen=2)
         self._handed_over = 0
+        #: Gives `origins` as they are now, also later. Making the texts costs time that few batches are worth.
+        self.name_samples: Callable[[], list[str]] = list
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_loop": self._usual_loop, "_stream": None}
+        return {**vars(self), "_loop": self._usual_loop, "_stream": None, "name_samples": list}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.reader!r})"
@@ -73,10 +77,17 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
             "Each DataLoader worker would yield the same epoch again and again. Give the DataLoader num_workers=0, "
             "and set num_workers in the reader's config.",
         )
+        # Asking starts CUDA, after which no rank can be forked. So it waits for the first pass.
+        if self._pin_memory and not torch.cuda.is_available():
+            log.warning("pin_memory has no effect: there is no CUDA device.")
+            self._pin_memory = False
         if self._stream is None and self._device is not None and self._device.type == "cuda":
             self._stream = torch.cuda.Stream(self._device)
+        if self._handed_over:
+            self.reader.undo_look(0 if self._finished else self._handed_over)
+        self._loop, self._finished = self._loop_of(sys._getframe(1)), False
+        self._loop.begin(self.reader)
         batches = iter(self.reader)
-        self._loop = self._loop_of(sys._getframe(1))
         self._pass, self._place, self._handed_over = object(), None, 0
         return self._deliver(batches, self._pass)
 
@@ -115,14 +126,16 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
             elif error is not None:
                 raise error
             else:
-                self._place = None
+                self._place, self._finished = None, True
                 return
         raise ReaderError("This pass was ended by a newer one, or by close() or load_state_dict().")
 
     def _stage(self, batch: Any) -> _Staged:
         with nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             batch = _map_leaves(self._convert, batch)
-        return _Staged(batch, None if self._stream is None else self._stream.record_event(), self._readers_place())
+        copied = None if self._stream is None else self._stream.record_event()
+        origins = partial(origins_of, self.reader.reader, self.reader._tally.sources)
+        return _Staged(batch, copied, self._readers_place(), origins)
 
     def _convert(self, value: Any) -> Any:
         if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
@@ -148,7 +161,7 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
             # The memory belongs to the copying stream, which would otherwise reuse it while the model still reads it.
             _map_leaves(lambda value: isinstance(value, torch.Tensor) and value.record_stream(stream), staged.batch)
         self._earlier.append(self._place)
-        self._place = staged.place
+        self._place, self.name_samples = staged.place, staged.origins
         self._handed_over += 1
         return staged.batch
 
@@ -167,6 +180,11 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
         """The number, from 0, of the epoch that is being consumed; between passes, of the next one."""
         place = self._consumers_place()
         return self.reader.epoch if place is None else place.epoch
+
+    @property
+    def origins(self) -> list[str]:
+        """Where each sample of the batch that was handed over last came from."""
+        return self.name_samples()
 
     def _consumers_place(self) -> _Place | None:
         unused = min(self._loop.unused(self._handed_over), len(self._earlier))
@@ -198,6 +216,14 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
 def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _map_leaves(function, item) for name, item in value.items()}
+    if isinstance(value, MutableMapping):  # Such as a tokenizer's BatchEncoding, which holds more than its items.
+        changed = copy.copy(value)
+        changed.update(_map_leaves(function, dict(value)))
+        return changed
+    if isinstance(value, Mapping):
+        return _map_leaves(function, dict(value))
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(_map_leaves(function, item) for item in value)
     if type(value) in (list, tuple):
         return type(value)(_map_leaves(function, item) for item in value)
     return function(value)

@@ -13,6 +13,9 @@ class Loop:
     #: Whether `unused` may be above 0.
     reads_ahead = False
 
+    def begin(self, reader: ReaderHolder) -> None:
+        """Called before the reader starts a pass."""
+
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
         """Called when the first batch is wanted: the pass that has `begun`, or one from a better place."""
         return begun
@@ -31,6 +34,9 @@ class TrainingLoop(Loop):
 
     def __init__(self, replicas: int) -> None:
         self._replicas = replicas
+
+    def begin(self, reader: ReaderHolder) -> None:
+        reader.ranks_checked = True
 
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
         return checked_across_ranks(reader, begun, self._replicas)

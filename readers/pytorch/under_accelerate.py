@@ -55,6 +55,10 @@ class PreparedLoop(Loop):
             f"The Trainer would put {self._prepared.batch_size} of the reader's batches in one. {self._remedy}",
         )
 
+    def begin(self, reader: ReaderHolder) -> None:
+        reader.ranks_checked = True
+        reader.may_look &= not self._in_trainer
+
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
         epoch, skipped = self._prepared.iteration, self._prepared.skip_batches
         # Only the Trainer's number can be trusted: Accelerate's own starts at 0 with each DataLoader.

@@ -32,6 +32,9 @@ class LightningLoop(Loop):
         #: Whether the pass began with no knowledge of a checkpoint.
         self._unaware = False
 
+    def begin(self, reader: ReaderHolder) -> None:
+        reader.ranks_checked, reader.may_look = True, False
+
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
         self._first_step = self._progress.total.processed
         self._unaware = not is_resuming(self._fit) and not reader._placed

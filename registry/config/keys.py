@@ -8,6 +8,7 @@ import yaml
 
 from ...readers import ConfigError
 from ...readers.errors import suggest
+from .limits import Limits
 from .yaml_file import Key, Places
 
 SECTIONS = {"train": "TrainReader", "eval": "EvalReader", "test": "TestReader"}
@@ -21,6 +22,8 @@ class Config(dict[str, Any]):
         self.places = places or {}
         #: Why a key that came from OmegaConf has no value. See `from_omegaconf`.
         self.unresolved: dict[Key, str] = {}
+        #: The config before its references were resolved, and the limits for that.
+        self.written: tuple[Config, Limits] | None = None
 
     def place(self, key: Key) -> str:
         """The prefix "file:line: " of a key or, failing that, of the nearest key above it."""

@@ -15,6 +15,8 @@ from .yaml_file import Key, parse
 
 #: A variable's default may hold references.
 _REFERENCE = re.compile(r"\$(\$?)\{(env:(?:[^{}]|\{[^{}]*\})*|[^{}]*)\}")
+#: A larger number may be a password.
+_LEAST_SECRET = 100_000
 _QUOTED = re.compile(r"""^(['"])(.*)\1$""")
 
 
@@ -30,8 +32,16 @@ def resolved(config: Config, limits: Limits, referenced: set[Key] | None = None)
     if referenced is not None:
         referenced.update(resolver.referenced)
     result = Config(values, config.places)
-    result.unresolved = config.unresolved
+    result.unresolved, result.written = config.unresolved, (config, limits)
     return result
+
+
+def with_variables_kept(config: Config) -> dict[str, Any]:
+    """A resolved config as text to load again, in which `${env:}` still stands for what may be a secret."""
+    written, limits = config.written or (config, Limits())
+    resolver = _Resolver(written, limits)
+    resolver.keeps_variables = True
+    return {name: resolver.value_at((name,), item) for name, item in written.items()}
 
 
 def resolved_key(config: Config, key: Key, limits: Limits, strict: bool) -> Any:
@@ -51,7 +61,7 @@ class _Resolver:
 
     def __init__(self, config: Config, limits: Limits) -> None:
         self.config, self.limits, self.budget = config, limits, Budget(limits)
-        self.strict = False
+        self.strict = self.keeps_variables = False
         #: The ids of the dicts and lists met so far. In a config that Python made, aliases are shared objects.
         self.met: set[int] = set()
         self.referenced: set[Key] = set()
@@ -107,9 +117,12 @@ class _Resolver:
         escaped, dotted = match.groups()
         self._spend(key, None)
         if escaped:
-            return match[0][1:]
+            return match[0] if self.keeps_variables else match[0][1:]
         if dotted.startswith("env:"):
-            return self._variable(match, key, trail, whole)
+            value = self._variable(match, key, trail, whole)
+            name = dotted.removeprefix("env:").partition(",")[0].strip()
+            harmless = name not in os.environ or (isinstance(value, (int, float)) and abs(value) < _LEAST_SECRET)
+            return f"${{env:{name}}}" if self.keeps_variables and not harmless else value
         if dotted in trail or len(trail) > self.limits.max_depth:
             raise self.config.error(key, f"references go round in a circle: {' -> '.join((*trail, dotted))}.")
         try:

@@ -24,7 +24,9 @@ class _TrainBatches:
         self.loader, self._model_inputs = loader, model_inputs
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._model_inputs, self.loader)
+        batches = iter(self.loader)
+        self.loader.reader.may_look = False
+        return map(self._model_inputs, batches)
 
     def __len__(self) -> int:
         return len(self.loader)

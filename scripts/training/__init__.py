@@ -1,0 +1,1 @@
+"""The launch behind `feedline train`, `eval` and `predict`. Only `sections` can be imported without PyTorch."""
