@@ -17,7 +17,7 @@ TrainReader:
     - shuffle
     - shard
     - decode_polygons
-    - decode_image
+    - decode_image: {exif: true}  # PPOCRLabel shows photos upright. Set false if your tool does not.
     - random_horizontal_flip
     - random_rotation: {degrees: 10, interpolation: bilinear}
     # No random_scale: the crop is scaled to `size` anyway, so it would change only the sharpness.
@@ -35,7 +35,7 @@ EvalReader:
   decorators:
     - shard
     - decode_polygons
-    - decode_image
+    - decode_image: {exif: true}
     - resize_for_detection: {size: "${Global.eval_size}"}
     - *normalize
     - batch: {batch_size: "${Global.batch_size}", lists: [polygons, texts, ignore]}

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 Kind = Literal[
     "image", "mask", "boxes", "points", "image_id", "class", "tokens", "token_labels", "attention_mask", "value"
 ]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 #: The label that PyTorch's and Paddle's cross entropy pass over.
 IGNORED = -100
 
@@ -15,7 +16,8 @@ class Pixels(NamedTuple):
     """What the steps so far have made of an image."""
 
     color: str = "rgb"
-    exif: bool = True
+    #: Whether EXIF turns it. None: it does, but nobody has said that its labels were drawn that way up.
+    exif: bool | None = None
     #: Whether a JPEG may have been decoded at a smaller scale.
     reduced: bool = False
     channels_first: bool | None = None
@@ -36,6 +38,9 @@ class Role:
     classes: tuple[str, ...] = ()
     #: For each of an object's points, the one that takes its place in a mirror image.
     mirror: tuple[int, ...] = ()
+    #: How boxes are written, and whether in shares of the image's size. Geometry needs corners in pixels.
+    format: BoxFormat = "xyxy"
+    shares: bool = False
     #: For an image's id: the heights and widths that annotations state for that image.
     stated_sizes: tuple[Callable[[Any], tuple[int, int] | None], ...] = ()
     pixels: Pixels = Pixels()  # noqa: RUF009

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..errors import ConfigError, DataError, require, require_choice, require_count, suggest
 from .chunk import Sample
-from .roles import Kind, Role, Roles
+from .roles import BoxFormat, Kind, Role, Roles
 
 Shape = tuple[int | None, ...]
-_ROLE_KEYS = ("role", "of", "per_object", "fill", "classes", "mirror")
+_ROLE_KEYS = ("role", "of", "per_object", "fill", "classes", "mirror", "format", "shares")
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -25,7 +25,7 @@ class Field:
 
     `role` says what the field is for, such as `boxes`, `mask` or `points`. `about` may add: `of`, the field of its
     image; `per_object`; `fill`, its padding; `classes`, the names of its numbers; `mirror`, its points' order in a
-    mirror image.
+    mirror image; `format` and `shares`, how its boxes are written.
     """
 
     dtype: np.dtype[Any]
@@ -72,6 +72,7 @@ def _role(role: Kind | None = None, **about: Any) -> Role:
     for key in about:
         require_choice("A field's key", key, ("dtype", "shape", "lod_level", *_ROLE_KEYS))
     require_choice("role", role or "value", get_args(Kind))
+    require_choice("format", about.get("format", "xyxy"), get_args(BoxFormat))
     for key, item in (("classes", str), ("mirror", int)):
         require(isinstance(about.get(key, ()), (list, tuple)), f"{key} must be a list, not {about.get(key)!r}.")
         about[key] = tuple(map(item, about.get(key, ())))

@@ -41,14 +41,16 @@ def parse(utf8: bytes, name: str, take: Callable[[Any, int, int], None]) -> dict
         while mark != "}":
             key, at = value(at)
             at = after(at, ":")[1]
-            if key == "annotations" and text.startswith("[", at):
-                members[key], (mark, at) = [], after(at, "[")
-                if text.startswith("]", at):
-                    mark, at = after(at, "]")
-                while mark != "]":
+            if key == "annotations" and text.startswith(("[", "{"), at):  # Some files have them by id.
+                last = "]" if text[at] == "[" else "}"
+                members[key], (mark, at) = [], after(at, "[", "{")
+                if text.startswith(last, at):
+                    mark, at = after(at, last)
+                while mark != last:
+                    at = after(value(at)[1], ":")[1] if last == "}" else at
                     annotation, end = value(at)
                     take(annotation, at, end)
-                    mark, at = after(end, ",", "]")
+                    mark, at = after(end, ",", last)
             else:
                 members[str(key)], at = value(at)
             mark, at = after(at, ",", "}")

@@ -2,7 +2,6 @@
 
 import array
 import bisect
-import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable
@@ -13,8 +12,10 @@ import numpy as np
 from ...engine import Array
 from ...errors import DataError, log
 from .document import parse
+from .shapes import box_of
 
-_NO_BOX = (math.nan,) * 4
+#: An array of text gives each item the room of the longest.
+_LONGEST_PACKED_ID = 256
 
 
 class Index:
@@ -55,6 +56,7 @@ class Index:
         places = np.array(found.places, np.int64).reshape(-1, 2)[order if with_places else order[:0]]
         self.starts, self.lengths = _narrow(places[:, 0]), _narrow(places[:, 1])
         self.point_count = found.point_count
+        self._refuse_shares(boxes, owners[order])
         self._warn_of_bad_boxes(owners[order])
         self.checksum = zlib.crc32(utf8)
 
@@ -96,11 +98,22 @@ class Index:
                 "If files were merged, give each image an id of its own."
             )
         whole = all(type(key) is int and abs(key) < 1 << 63 for key in ids)
-        self.ids = np.array(ids, np.int64) if whole else np.array(list(map(str, ids)))
+        texts = [] if whole else list(map(str, ids))
+        uneven = max(map(len, texts), default=0) > _LONGEST_PACKED_ID
+        self.ids = np.array(ids, np.int64) if whole else np.array(texts, object if uneven else str)
         self.by_id = _narrow(np.argsort(self.ids))
         self.sizes = _narrow(np.array(sizes, np.int64))
         self.names, self.name_bounds = b"".join(names), _narrow(np.cumsum([0, *map(len, names)]))
         return numbers
+
+    def _refuse_shares(self, boxes: Array, owners: Array) -> None:
+        known = boxes[np.isfinite(boxes).all(axis=1)]
+        small = (known[:, :2] <= 1).all() and (known[:, 2:] - known[:, :2] <= 1.001).all()
+        if small and (known % 1).any() and (self.sizes[owners] != 1).all():
+            raise DataError(
+                f"{self.name}: no number in any bbox is above 1, so they are normalised to the image's size. COCO's "
+                "are [x, y, width, height] in pixels. Convert the file, or read the YOLO files that it came from."
+            )
 
     def _warn_of_bad_boxes(self, owners: Array) -> None:
         _, outside, empty = clipped(self.boxes, self.sizes[owners])
@@ -122,8 +135,8 @@ class Index:
         return self.names[self.name_bounds[image] : self.name_bounds[image + 1]].decode()
 
     def stated_size(self, image_id: Any) -> tuple[int, int] | None:
-        key = str(image_id) if self.ids.dtype.kind == "U" else image_id
-        if self.ids.dtype.kind != "U" and not isinstance(key, (int, np.integer)):
+        key = str(image_id) if self.ids.dtype.kind != "i" else image_id
+        if self.ids.dtype.kind == "i" and not isinstance(key, (int, np.integer)):
             return None
         at = bisect.bisect_left(self.by_id, key, key=self.ids.item)  # type: ignore[call-overload]
         if at == len(self.ids) or self.ids[self.by_id[at]] != key:
@@ -175,7 +188,7 @@ class _Annotations:
         try:
             self.image_numbers.append(self.images.setdefault(key_of(annotation["image_id"]), len(self.images)))
             self.kinds.append(self.categories.setdefault(key_of(annotation["category_id"]), len(self.categories)))
-            x, y, width, height = map(float, annotation.get("bbox") or _NO_BOX)
+            x, y, width, height = box_of(annotation)
             self.boxes.extend((x, y, width, height))
             self.crowd.append(bool(int(annotation.get("iscrowd") or 0)))
             self.ids.append(None if (key := annotation.get("id")) is None else key_of(key))

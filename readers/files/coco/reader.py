@@ -15,19 +15,32 @@ from ...storage.locations import PathName, expand, is_url, read_bytes, shown
 from ...storage.ranges import RangeFile
 from ...storage.textfile import as_utf8
 from . import shapes
-from .index import Index, clipped, key_of
+from .index import Index, clipped
 
-_MOST_PIXELS = 250_000_000
+#: Of one image's masks together.
+_MOST_MASK_PIXELS = 2_000_000_000
 
 
 class Coco(FileReader):
     """The images of a COCO annotation file, whose names start at `root`, each with its objects.
 
     Yields `image` (the file's bytes), `boxes` (float32, objects x 4: x0, y0, x1, y1 in pixels), `labels`, `crowd`
-    and `image_id`. `masks` adds that field (objects x height x width), and `keypoints` that one (objects x points x
-    3). In a mirror image, keypoints named left and right change places, unless `swap_sides` is false. Labels count
-    from 0 in the order of the category ids; `classes` fixes them for all splits, as a list of ids or names, or as
-    another annotation file. `drop_empty` leaves out the images without a box.
+    and `image_id`. Labels count from 0 in the order of the category ids.
+
+    Args:
+        path: The JSON file.
+        root: Where the images' names start.
+        masks: Add that field: objects x height x width.
+        keypoints: Add that field: objects x points x 3.
+        classes: Fixes the labels' order, as a list of names or ids, or as another annotation file.
+        drop_empty: Leave out the images without a box.
+        swap_sides: Whether keypoints that are named left and right, or L and R, change places in a mirror image.
+        encoding: The file's.
+
+    Example:
+        reader_function: coco
+        path: data/annotations/instances_train2017.json
+        root: data/train2017
     """
 
     traits = Traits(unsaved=("path", "root", "classes", "encoding"))
@@ -91,11 +104,27 @@ class Coco(FileReader):
             unlike = [key for key in own if key in chosen and own[key].get("name") != chosen[key].get("name")]
             require(not unlike, f"{other.name} has other names for the category ids {unlike}. List `classes` by name.")
             return chosen
-        by_name = {category.get("name"): key for key, category in own.items()}
-        keys = [by_name.get(item, key_of(item)) if isinstance(item, str) else int(item) for item in classes]
+        # Roboflow gives a class and the group above it one name, so a name may stand for several ids in turn.
+        by_name: dict[str, list[Any]] = {}
+        for key, category in own.items():
+            by_name.setdefault(str(category.get("name") or key), []).append(key)
+        taken = {key for item in classes if isinstance(item, str) for key in by_name.get(item, ())}
+        keys: list[Any] = []
+        for place, item in enumerate(classes):
+            if not isinstance(item, str):
+                keys.append(int(item))
+            elif item in by_name:
+                keys.append(by_name[item].pop(0) if by_name[item] else (place, item))
+            else:
+                keys.append(item if item in own and item not in taken else (place, item))
+        unused = [key for left in by_name.values() for key in left if key in taken]
+        require(not set(unused) & set(self.index.kind_ids), f"Several categories have one name: {unused}. List ids.")
         require(len(set(keys)) == len(keys), "classes names a category twice.")
         # A name that this file lacks has no id here.
-        return {key: own.get(key, {"id": None if isinstance(key, str) else key, "name": key}) for key in keys}
+        return {
+            key: {"id": None, "name": key[1]} if isinstance(key, tuple) else own.get(key, {"id": key, "name": key})
+            for key in keys
+        }
 
     def _with_boxes(self) -> Array:
         index = self.index
@@ -115,7 +144,7 @@ class Coco(FileReader):
             "boxes": Field(np.float32, (None, 4)),
             "labels": Field(np.int64, [None]),
             "crowd": Field(bool, [None]),
-            "image_id": Field(self.index.ids.dtype),
+            "image_id": Field(np.int64 if self.index.ids.dtype.kind == "i" else str),
         }
         if self.masks:
             spec["masks"] = Field(np.uint8, [None] * 3)
@@ -152,9 +181,11 @@ class Coco(FileReader):
         annotations = list(map(self._annotation, rows.tolist())) if self.masks or self.point_count else []
         if self.masks:
             height, width = packed.sizes[image].tolist()
-            if not 0 < height * width <= _MOST_PIXELS:
+            if not height * width or len(rows) * height * width > _MOST_MASK_PIXELS:
                 raise DataError(
-                    f"masks need the image's height and width, which are given as {height} and {width}.", "bad size"
+                    f"masks need the image's height and width, which are given as {height} and {width}. An image's "
+                    f"{len(rows)} masks may have {_MOST_MASK_PIXELS:,} pixels together.",
+                    "bad size",
                 )
             sample["masks"] = shapes.instance_masks(annotations, height, width)
         if self.point_count:

@@ -1,5 +1,6 @@
 """An annotation's outline and keypoints as arrays."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,36 @@ import numpy as np
 from ...engine import Array, note
 from ...errors import DataError
 from ...host.imports import optional
+
+#: pycocotools takes about 80 bytes for each pixel along a polygon's edges, and does not check that it gets them.
+_LONGEST_OUTLINE = 2_000_000
+_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+
+
+def box_of(annotation: dict[str, Any]) -> tuple[float, ...]:
+    """x, y, width and height of the upright box. Without a `bbox` it lies around the outline or the keypoints."""
+    if not annotation.get("bbox"):
+        return _box_around(annotation)
+    x, y, width, height = map(float, annotation["bbox"])
+    attributes = annotation.get("attributes")
+    if not (isinstance(attributes, dict) and attributes.get("rotation")):
+        return x, y, width, height
+    angle = math.radians(float(attributes["rotation"]))  # CVAT stores a turned box as it was before the turn.
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    across, down = width * cos + height * sin, width * sin + height * cos
+    return x + (width - across) / 2, y + (height - down) / 2, across, down
+
+
+def _box_around(annotation: dict[str, Any]) -> tuple[float, ...]:
+    outline = annotation.get("segmentation")
+    if isinstance(outline, dict):
+        return tuple(run_length_tools().toBbox(_run_lengths(outline, *outline["size"])).tolist())
+    if outline:
+        points = np.concatenate([np.ravel(part) for part in outline]).astype(np.float64).reshape(-1, 2)
+    else:
+        marks = np.array(annotation.get("keypoints") or (), np.float64).reshape(-1, 3)
+        points = marks[marks[:, 2] > 0, :2]
+    return (*points.min(axis=0), *np.ptp(points, axis=0)) if len(points) else (math.nan,) * 4
 
 
 def run_length_tools() -> Any:
@@ -54,6 +85,9 @@ def _run_lengths(outline: Any, height: int, width: int) -> Any:
     polygons = [polygon.ravel() for polygon in polygons if len(polygon) > 2]
     if not all(np.abs(polygon).max() < 10 * max(height, width) for polygon in polygons):
         raise ValueError("a point lies far outside the image")
+    steps = (np.abs(np.diff(p.reshape(-1, 2), axis=0, append=p[None, :2])).max(axis=1).sum() for p in polygons)
+    if sum(steps) > _LONGEST_OUTLINE:
+        raise ValueError(f"its edges are over {_LONGEST_OUTLINE:,} pixels long")
     return tools.merge(tools.frPyObjects([p.tolist() for p in polygons], height, width)) if polygons else None
 
 
@@ -73,8 +107,9 @@ def keypoints(annotations: Sequence[dict[str, Any]], count: int) -> Array:
 
 def mirror_order(names: Sequence[str]) -> tuple[int, ...]:
     """For each keypoint, the one whose name has `right` for `left` or the reverse; or else itself."""
-    lower = [str(name).lower() for name in names]
-    others = (re.sub("left|right", lambda side: "left" if side[0] == "right" else "right", name) for name in lower)
+    # A lone l or r counts, also as the start of LShoulder or lShoulder.
+    lower = [re.sub(r"^([LRlr])(?=[A-Z][a-z])", r"\1 ", str(name)).lower() for name in names]
+    others = (re.sub("left|right|(?<![a-z])[lr](?![a-z])", lambda side: _OTHER_SIDE[side[0]], name) for name in lower)
     return tuple(lower.index(other) if other in lower and other != lower[at] else at for at, other in enumerate(others))
 
 

@@ -49,6 +49,7 @@ class RandomTextCrop(MovingTransform):
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
         image = self.image_of(sample)
+        self.refuse_unnamed(sample, size_of(image))
         polygons, ignore = polygons_of(sample)
         boxes = np.array([(*points.min(axis=0), *points.max(axis=0)) for points in polygons]).reshape(-1, 4)
         left, top, right, bottom = window = self._window(boxes[~ignore], image.shape[0], image.shape[1], rng)
@@ -66,7 +67,9 @@ class RandomTextCrop(MovingTransform):
             matrix = (across, 0, -left * across), (0, down, -top * down)
             # The polygons, which this step sorts out itself, are not among the values of the boxes.
             marks = {name: mark for name, mark in self.targets.items() if name not in _TEXT_FIELDS}
-            move_targets(sample, marks, size_of(image), (height, width), matrix, fitted, self.mask_fill)
+            move_targets(
+                sample, marks, size_of(image), (height, width), matrix, fitted, self.mask_fill, self.min_visibility
+            )
         kept = np.flatnonzero(_touching(boxes, window)).tolist()
         origin = np.array([left, top], np.float32)
         sample["polygons"] = [(polygons[at] - origin) * np.float32(scale) for at in kept]

@@ -10,6 +10,7 @@ from ...base import ReaderBase
 from ...engine import Array, Field, Sample, Spec, note
 from ...errors import ConfigError, DataError
 from ...transform import Transform
+from ..image.following import note_labels_on
 from .polygons import clipper
 
 _FORM = '[{"transcription": "text", "points": [[x, y], ...]}, ...]'
@@ -25,8 +26,15 @@ class DecodePolygons(Transform):
     `ignore`. `[]` is an image without text.
 
     Polygons keep all their points, except that a crossed quadrilateral is untwisted. `ignore` is true where the
-    text is in `ignore_texts`, and (counted) where a polygon has no area or crosses itself. `text_key` is for labels
-    that have another name for `transcription`.
+    entry's `ignore` or `illegibility` is set, and (counted) where a polygon has no area or crosses itself.
+
+    Args:
+        ignore_texts: Texts that mark a polygon as ignored, also with spaces around them.
+        field: The label.
+        text_key: For labels that have another name for `transcription`.
+
+    Example:
+        - decode_polygons: {text_key: text}
     """
 
     def __init__(
@@ -40,6 +48,7 @@ class DecodePolygons(Transform):
         self.ignore_texts, self.field = frozenset(ignore_texts), field
         self.set_traits(needs=(field,))
         self.text_key = text_key
+        note_labels_on(source, "image")
 
     def output_spec(self, spec: Spec) -> Spec:
         return {
@@ -56,7 +65,8 @@ class DecodePolygons(Transform):
             if not len(points):
                 note("polygon without points dropped")
                 continue
-            mended = None if text in self.ignore_texts else _simple(points)
+            marked = text in self.ignore_texts or text.strip() in self.ignore_texts or any(map(entry.get, _OTHER_MARKS))
+            mended = None if marked else _simple(points)
             polygons.append(points if mended is None else mended)
             texts.append(text)
             ignore.append(mended is None)
@@ -106,12 +116,6 @@ class DecodePolygons(Transform):
                         "bad polygon label",
                     )
                 note(f"polygon without {self.text_key} (if {key[:40]!r} holds its text, set text_key)")
-        if text not in self.ignore_texts:
-            if text.strip() in self.ignore_texts:
-                note(f"polygon kept: its text is {text.strip()!r} with spaces around it (remove them)")
-            for flag in _OTHER_MARKS:
-                if entry.get(flag):
-                    note(f"polygon kept although its {flag!r} is set (write ### as its {self.text_key})")
         return text
 
 

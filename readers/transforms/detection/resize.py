@@ -22,6 +22,7 @@ class RandomScale(GeometricTransform):
     """Scales an image and its `polygons` by one factor, which is uniform in `scale`: [min, max]."""
 
     traits = Traits(draws=1)
+    only_scales = True
 
     def __init__(
         self,
@@ -50,6 +51,8 @@ class ResizeForDetection(GeometricTransform):
 
     Without `size`, the longer side is limited to `max_side`, and both are rounded down to a `multiple`.
     """
+
+    only_scales = True
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ import os
 import random
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ from .targets import boxes_in, channels_last, fill_of, keep_objects, points_in, 
 
 #: Three points that go through the pipeline with a sample's own, to show whether it made a mirror image.
 _CORNER = np.array([[0.5, 0.5], [0.6, 0.5], [0.5, 0.6]])
+#: Transforms that scale points from the image's edge. The others count from the middle of the first pixel.
+_FROM_THE_EDGE = frozenset(
+    (
+        "Resize", "RandomScale", "LongestMaxSize", "SmallestMaxSize", "RandomResizedCrop", "RandomSizedCrop",
+        "RandomSizedBBoxSafeCrop", "CropAndPad",
+    )
+)  # fmt: skip
 
 
 def _library() -> Any:
@@ -35,9 +43,18 @@ def _library() -> Any:
 class Albumentations(MovingTransform):
     """Runs an Albumentations pipeline, seeded for each sample, on the image with its masks, boxes and points.
 
-    Give one of three: `transforms`, a list of names or of `Name: {options}`; `path`, a pipeline saved as JSON or
-    YAML; or `pipeline`, a `Compose` or a function that makes one (in a config, `"module,name"`). Of its `bbox_params`
-    the limits apply, such as `min_visibility`, and the format does not: boxes are always x0, y0, x1, y1 in pixels.
+    Give one of `transforms`, `path` and `pipeline`. All frames of a clip get the same draws.
+
+    Args:
+        transforms: A list of names, or of `Name: {options}`.
+        path: A pipeline that was saved as JSON or YAML.
+        pipeline: A `Compose`, or a function that makes one: in a config, `"module,name"`. Its `additional_targets`
+            name further images and masks of the sample.
+        bbox_params: Its limits apply, such as `min_area`. Boxes are always x0, y0, x1, y1 in pixels.
+        field: The image.
+
+    Example:
+        - albumentations: {transforms: [HorizontalFlip, {Affine: {rotate: [-10, 10]}}]}
     """
 
     traits = Traits(unsaved=(*MovingTransform.traits.unsaved, "path"))
@@ -75,6 +92,7 @@ class Albumentations(MovingTransform):
         else:
             assert pipeline is not None
             made = pipeline if isinstance(pipeline, (library.BaseCompose, library.BasicTransform)) else pipeline()
+        self.further: dict[str, str] = {}
         self.compose = self._with_targets(copy.deepcopy(made), dict(bbox_params or {}))
 
     def _loaded(self, path: PathName) -> Any:
@@ -97,8 +115,22 @@ class Albumentations(MovingTransform):
         steps, options = [made], {}
         if isinstance(made, library.Compose):
             steps, options = made.transforms, {"p": made.p}
+            for name, kind in made.additional_targets.items():
+                if name in self.source.spec and name not in (self.field, *self.targets):
+                    require(
+                        kind in ("image", "mask"),
+                        f"The pipeline's additional_targets has '{name}'. Name it in this step's `boxes` or `points`.",
+                    )
+                    self.further[name] = kind
             if "bboxes" in made.processors:
                 limits = {**made.processors["bboxes"].params.to_dict_private(), **limits}
+        if self.min_visibility:
+            limits["min_visibility"] = self.min_visibility
+        for step in _leaves(steps):
+            if type(step).__name__ in _FROM_THE_EDGE:
+                step._key2func["keypoints"] = partial(_from_the_edge, step.apply_to_keypoints)
+        moving = any(isinstance(step, library.DualTransform) for step in _leaves(steps))
+        self.unnamed = self.unnamed.difference(self.further) if moving else frozenset()
         try:
             if self.boxes:
                 options["bbox_params"] = library.BboxParams(
@@ -108,9 +140,9 @@ class Albumentations(MovingTransform):
                 options["keypoint_params"] = library.KeypointParams("xy", remove_invisible=False)
         except TypeError as error:
             raise ConfigError(f"bbox_params: {error}.") from None
-        return library.Compose(
-            steps, additional_targets={f"mask{n}": "mask" for n in range(len(self.masks))}, **options
-        )
+        further = {f"further {name}": kind for name, kind in self.further.items()}
+        masks = {f"mask{n}": "mask" for n in range(len(self.masks))}
+        return library.Compose(steps, additional_targets={**masks, **further}, **options)
 
     def fingerprint(self) -> Any:
         return self.checksum
@@ -118,12 +150,13 @@ class Albumentations(MovingTransform):
     def output_spec(self, spec: Spec) -> Spec:
         """A few samples cannot show that a size is fixed, so the height, the width and the objects are free."""
         seen, spec = probed_spec(self), dict(spec)
-        for name in (self.field, *self.targets):
+        for name in (self.field, *self.further, *self.targets):
             role, shape = self.targets.get(name), list(seen[name].shape)
             if role is None or role.kind == "mask":
                 at = (
                     1 if len(shape) > 2 and (role.per_object if role else (shape[0] or 5) <= 4 < (shape[2] or 5)) else 0
                 )
+                at += role is None and len(shape) > 3
                 shape[at : at + 2] = None, None
             if role and (role.per_object or role.kind == "boxes"):
                 shape[:1] = [None]
@@ -135,8 +168,16 @@ class Albumentations(MovingTransform):
 
     def apply(self, sample: Sample, rng: np.random.Generator) -> Sample:
         image = self.image_of(sample)
+        if image.ndim > 3:
+            start, frames = rng.bit_generator.state, []
+            for frame in image:
+                rng.bit_generator.state = start
+                frames.append(self.apply({**sample, self.field: frame}, rng))
+            return {**frames[0], self.field: np.stack([frame[self.field] for frame in frames])}
         size = size_of(image)
+        self.refuse_unnamed(sample, size)
         data = {"image": image.copy()}  # Some transforms write in place.
+        data.update({f"further {name}": np.array(sample[name]) for name in self.further})
         planes = {name: _is_planes(name, sample[name], self.targets[name], size) for name in self.masks}
         for number, name in enumerate(self.masks):
             mask = np.moveaxis(sample[name], 0, -1) if planes[name] else np.asarray(sample[name])
@@ -157,6 +198,7 @@ class Albumentations(MovingTransform):
         self.compose.set_random_state(rng, random.Random(int(rng.integers(1 << 63))))
         result = self.compose(**data)
         sample[self.field] = image = np.asarray(result["image"])
+        sample.update({name: np.asarray(result[f"further {name}"]) for name in self.further})
         size = image.shape[-2:] if hasattr(result["image"], "numpy") else size_of(image)  # A tensor has channels first.
         for number, name in enumerate(self.masks):
             old = np.asarray(sample[name])
@@ -196,6 +238,15 @@ class Albumentations(MovingTransform):
                 whole[numbers[own] - start] = sample[name]
                 sample[name] = whole[stays]
             start += len(group)
+
+
+def _leaves(steps: Sequence[Any]) -> list[Any]:
+    return [leaf for step in steps for leaf in (_leaves(step.transforms) if hasattr(step, "transforms") else [step])]
+
+
+def _from_the_edge(move: Callable[..., Array], points: Array, **options: Any) -> Array:
+    half = np.array([0.5, 0.5] + [0] * (points.shape[-1] - 2), np.float32)
+    return np.asarray(move(points + half, **options) - half) if points.size else points
 
 
 def _is_planes(name: str, mask: Any, role: Any, size: tuple[int, int]) -> bool:

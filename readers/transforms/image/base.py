@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase, Reorder
-from ...engine import Array, Chunk, Field, Sample, Spec, describe, probe
+from ...engine import Array, Chunk, Field, Sample, Spec, describe, probe, roles_of, walk
 from ...engine.spec import widest
 from ...errors import ConfigError, DataError, require
 from ...host.opencv import load_opencv
 from ...transform import Transform
+from .left_behind import MASK_NAME
+from .raster import from_pillow, is_pillow, usual_white
 
 _MOST_COLOR_CHANNELS = 4
 
@@ -44,13 +46,24 @@ class ImageTransform(Transform):
         value = sample[self.field]
         if isinstance(value, bytes) or (isinstance(value, list) and value and isinstance(value[0], bytes)):
             raise ConfigError(f"{self.step_name} got an encoded image. Put decode_image before it.")
-        image = np.asarray(value)
+        image = self._from_pillow(value) if is_pillow(value) else np.asarray(value)
         if image.dtype.kind not in "biuf":
             raise ConfigError(f"{self.step_name} needs an image, but the field '{self.field}' is {describe(value)}.")
         self._check_shape(image.shape)
         if not image.size:
             raise DataError(f"the image is empty: its shape is {image.shape}.", "empty image")
         return image
+
+    def _from_pillow(self, picture: Any) -> Array:
+        """As RGB, unless it is a mask, or `to_pil` made it of channels that the chain had settled."""
+        known = self.facts.known
+        if "as it is" not in known:
+            role = roles_of(self).get(self.field)
+            made = any(getattr(step, "makes_pillow", None) == self.field for step in walk(self.source))
+            known["as it is"] = made or (role.kind == "mask" if role else bool(MASK_NAME.search(self.field)))
+        if known["as it is"] and picture.mode not in ("CMYK", "YCbCr", "HSV"):
+            return np.asarray(picture)
+        return from_pillow(picture, "rgb", (255,) * 3, usual_white)
 
     def stack_of(self, chunk: Chunk) -> Array | None:
         """The chunk's images, if they are already one rows x height x width x channels uint8 array."""

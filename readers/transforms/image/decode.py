@@ -1,36 +1,52 @@
 """Encoded bytes into pixels."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Traits, describe, note
+from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Traits, describe, pixels_of
 from ...engine.roles import Pixels
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...host.opencv import cv2
 from .base import ImageTransform, height_and_width
-from .following import roles_with_image, targets_of
+from .following import require_corners, roles_with_image, targets_of
 from .headers import read_header
 from .jpeg import decode_jpeg, jpeg_header
-from .raster import decode_raster
+from .left_behind import MASK_NAME, first_samples
+from .raster import decode_raster, from_pillow, is_pillow, usual_white
 from .targets import channels_last, move_targets, moved_spec
 
 #: For each EXIF orientation, `cv2.flip`'s code. From 5 on, the image is transposed first.
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
+#: Scanners store 12 bits in 16. With 65535 as white, such an image would keep 16 levels.
+_TWELVE_BITS = 4095
 
 
 class DecodeImage(ImageTransform):
-    """Turns an encoded image into a height x width x channels uint8 array. The format is told by content.
+    """Turns an encoded image, or a Pillow image, into a height x width x channels uint8 array.
 
-    Transparency is blended on `background` (a grey level, or [red, green, blue]), or ignored with `alpha: drop`.
-    `exif` turns the image upright, as viewers do; polygons are not turned, so set it as the labelling tool did.
-    An image that is damaged, cut short or larger than `max_pixels` is a bad sample. With `min_size`, a JPEG is
-    decoded at 1/2, 1/4 or 1/8 scale if it stays that large, and the sample's polygons, masks and boxes follow.
+    The format is told by content. An image that is damaged or cut short is a bad sample.
+
+    Args:
+        color: The channels of the result.
+        field: The image.
+        alpha: Whether transparency is blended on `background`, or ignored.
+        background: A grey level, or [red, green, blue].
+        exif: Whether to turn the image upright, as viewers do. By default it is turned, but a turned image with boxes,
+            points, polygons or a mask is refused unless a size shows that they were drawn that way up.
+        min_size: Decode a JPEG at 1/2, 1/4 or 1/8 scale if it stays this large. Polygons, masks and boxes follow.
+        max_pixels: A larger image is a bad sample.
+        white: The value that is white in images of more than 8 bits, such as 4095 for 12 bits stored in 16. By default
+            it is 65535 for 16 bits, 1 for floats and 255 for signed numbers.
+
+    Example:
+        - decode_image: {color: gray, white: 4095}
     """
 
-    traits = Traits(only_needs=True, unsaved=("max_pixels",))
+    traits = Traits(only_needs=True, unsaved=("max_pixels", "white"), former_defaults={"exif": True})
 
     def __init__(
         self,
@@ -39,9 +55,10 @@ class DecodeImage(ImageTransform):
         field: str = "image",
         alpha: Literal["blend", "drop"] = "blend",
         background: int | Sequence[int] = 255,
-        exif: bool = True,
+        exif: bool | None = None,
         min_size: int | Sequence[int] | None = None,
         max_pixels: int = 250_000_000,
+        white: float | None = None,
     ) -> None:
         require_choice("color", color, ("rgb", "bgr", "gray"))
         require_choice("alpha", alpha, ("blend", "drop"))
@@ -52,11 +69,20 @@ class DecodeImage(ImageTransform):
             f"background must be a number from 0 to 255, or three of them, not {background!r}.",
         )
         self.use_field(field)
-        self.color, self.exif, self.max_pixels = color, exif, max_pixels
+        require(white is None or 0 < white < np.inf, f"white must be above 0, not {white}.")
+        self.color, self.max_pixels, self.white = color, max_pixels, white
         self.background = levels if alpha == "blend" else None
         self.min_size = None if min_size is None else height_and_width(min_size, "min_size")
         roles = roles_with_image(self, field)
         self.targets = targets_of(roles, field)
+        require_corners(self, self.targets if self.min_size else {})
+        stated = pixels_of(roles, field).exif
+        require(
+            None in (exif, stated) or exif == stated,
+            f"The labels of '{field}' were read for exif: {str(stated).lower()}. Set `exif` in the file reader instead.",
+        )
+        exif = stated if exif is None else exif
+        self.exif, self.exif_is_given = exif is not False, exif is not None
         if field not in roles or not roles[field].moves:
             roles[field] = Role("image", pixels=Pixels(color, exif, reduced=bool(self.min_size)))
         self.set_traits(roles=roles, moves=field if self.min_size else None)
@@ -68,32 +94,36 @@ class DecodeImage(ImageTransform):
     def apply(self, sample: Sample) -> Sample:
         data = sample[self.field]
         sample[self.field], shrink = self._decode(data)
-        if self.targets:
-            self._fit_targets(sample, data, shrink)
+        self.check_labels(sample, data, sample[self.field].shape[:2], shrink)
         if shrink > 1 and "polygons" in sample:
             sample["polygons"] = [np.asarray(points, np.float32) / shrink for points in sample["polygons"]]
         return sample
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
-        if self.targets or (self.min_size and "polygons" in chunk.columns):
+        if self.has_labels(chunk.columns):
             return None
         encoded, decode = chunk.columns[self.field], self._decode
         kept, images = job.each(self, chunk, lambda row: decode(encoded[row])[0])
         return kept.updated({self.field: images})
 
-    def _fit_targets(self, sample: Sample, data: Any, shrink: int) -> None:
-        """Check that masks and boxes were made for an image of this size, and shrink them with it."""
-        size = full = sample[self.field].shape[:2]
-        drawn = any(role.kind in ("boxes", "points") and name in sample for name, role in self.targets.items())
-        # Where the size stays, nothing shows which way up the image was when they were drawn.
-        if drawn and self.exif and 1 < _orientation(self._as_bytes(data)) <= (8 if size[0] == size[1] else 4):
-            note("image turned by EXIF without its boxes or points. If they are for the stored pixels, set exif: false")
+    def has_labels(self, fields: Mapping[str, Any]) -> bool:
+        """Whether `check_labels` may have anything to do."""
+        later = not self.exif_is_given and f"labels on {self.field}" in self.facts.known
+        return bool(self.targets) or later or "polygons" in fields
+
+    def check_labels(self, sample: Sample, data: Any, size: tuple[int, int], shrink: int = 1) -> None:
+        """Check that masks and boxes were made for an image of this size and this way up, and shrink them with it."""
+        if not self.has_labels(sample):
+            return
+        full = size
         if shrink > 1:
             height, width, orientation, _ = jpeg_header(self._as_bytes(data))
             full = (width, height) if self.exif and orientation > 4 else (height, width)
+        if not self.exif_is_given and not is_pillow(data) and (turn := _orientation(self._as_bytes(data))) > 1:
+            self._refuse_unknown_way_up(sample, full, turn)
         for name, role in self.targets.items():
             if role.kind == "image_id" and name in sample:
-                stated = [found for size_of in role.stated_sizes if (found := size_of(sample[name]))]
+                stated = _stated_sizes(role, sample[name])
                 if stated and full not in stated:
                     turned = f" If EXIF turns it, set exif: {str(not self.exif).lower()}." * (full[::-1] in stated)
                     raise DataError(
@@ -107,9 +137,56 @@ class DecodeImage(ImageTransform):
             matrix = (1 / shrink, 0, 0), (0, 1 / shrink, 0)
             move_targets(sample, self.targets, full, size, matrix, lambda plane, _: thinned(plane, shrink))
 
+    def _refuse_unknown_way_up(self, sample: Sample, size: tuple[int, int], orientation: int) -> None:
+        present = {name: role for name, role in self.targets.items() if name in sample}
+        later = self.facts.known.get(f"labels on {self.field}", ())
+        if not (later or "polygons" in sample or any(role.moves for role in present.values())):
+            return
+        sizes = [found for name, role in present.items() for found in _stated_sizes(role, sample[name])]
+        for shape in (np.shape(sample[name]) for name, role in present.items() if role.kind == "mask"):
+            sizes += [shape[:2], shape[-2:]]
+        # A quarter turn shows in a size. That of a later mask is compared when it is decoded.
+        if orientation < 5 or size[0] == size[1] or not (size in sizes if sizes else "sized" in later):
+            raise ConfigError(
+                "EXIF turns this image, and nothing shows which way up its boxes, polygons or mask were drawn. In "
+                "decode_image, set exif: true if the labelling tool showed it upright, or exif: false if it showed the "
+                "pixels as they are stored. `feedline preview` shows whether they fit."
+            )
+
+    def _white_of(self, values: Array) -> float:
+        known = self.facts.known
+        if self.white is None and values.dtype == np.uint16 and "uses 16 bits" not in known and (most := values.max()):
+            if most <= _TWELVE_BITS and (most := max([most, *self._first_peaks()])) <= _TWELVE_BITS:
+                raise ConfigError(
+                    f"The first 16-bit images in '{self.field}' reach only {most} of 65535, so they would be nearly "
+                    "black. Set decode_image's `white` to the value that is white, such as 4095 for 12 bits, or to "
+                    "65535 if they are just dark. For a mask, use decode_mask."
+                )
+            known["uses 16 bits"] = True
+        return self.white or usual_white(values)
+
+    def _first_peaks(self) -> list[int]:
+        peaks: list[int] = []
+
+        def noted(values: Array) -> float:
+            peaks.append(int(values.max()))
+            return 65535
+
+        for value in (sample.get(self.field) for sample in first_samples(self.source)):
+            with contextlib.suppress(DataError):
+                if is_pillow(value):
+                    from_pillow(value, "gray", None, noted)
+                elif not (data := self._as_bytes(value)).startswith(b"\xff\xd8"):
+                    header = read_header(data)
+                    if header.height * header.width <= self.max_pixels:
+                        decode_raster(data, header, "gray", (0, 0, 0), noted)
+        return peaks
+
     def _decode(self, data: Any) -> tuple[Array, int]:
         """The image, and by how much it was shrunk."""
         if type(data) is not bytes:
+            if is_pillow(data):
+                return from_pillow(data, self.color, self.background, self._white_of), 1
             data = self._as_bytes(data)
         if data.startswith(b"\xff\xd8"):
             height, width, orientation, _ = jpeg = jpeg_header(data)
@@ -121,7 +198,17 @@ class DecodeImage(ImageTransform):
             header = read_header(data)
             if header.height * header.width > self.max_pixels:
                 raise self._too_large(header.height, header.width)
-            image, orientation, shrink = decode_raster(data, header, self.color, self.background), header.orientation, 1
+            if (
+                header.format == "PNG"
+                and data[25:26] == b"\3"
+                and self.color == "gray"
+                and MASK_NAME.search(self.field)
+            ):
+                raise ConfigError(
+                    f"'{self.field}' has a palette, whose ids would become greys. Use decode_mask for it."
+                )
+            image = decode_raster(data, header, self.color, self.background, self._white_of)
+            orientation, shrink = header.orientation, 1
         return (upright(image, orientation) if orientation > 1 and self.exif else image), shrink
 
     def _as_bytes(self, value: Any) -> bytes:
@@ -144,6 +231,10 @@ class DecodeImage(ImageTransform):
             f"{self.max_pixels:,}. Raise it, or shrink the image.",
             "image too large",
         )
+
+
+def _stated_sizes(role: Role, image_id: Any) -> list[tuple[int, int]]:
+    return [found for size_of in role.stated_sizes if (found := size_of(image_id))]
 
 
 def _orientation(data: bytes) -> int:

@@ -11,8 +11,9 @@ from ...base import ReaderBase
 from ...engine import Role, Roles, Sample, Traits, probe, roles_of
 from ...engine.roles import Kind, first_boxes
 from ...engine.spec import names_in
-from ...errors import ConfigError, require, warn_once
+from ...errors import ConfigError, require
 from .base import ImageTransform
+from .left_behind import USUAL_NAMES, refuse_unnamed
 
 Names = Sequence[str]
 #: Beside boxes, fields of these names always have one value for each.
@@ -22,10 +23,15 @@ _OBJECT_FIELDS = ("labels", "crowd")
 class MovingTransform(ImageTransform):
     """A step that moves pixels. Its `__init__` ends in `**targets`, which stands for the options of `use_targets`."""
 
-    traits = Traits(unsaved=("masks", "boxes", "points", "per_object"))
+    traits = Traits(unsaved=("masks", "boxes", "points", "per_object", "mask_fill"))
     #: The fields that belong to its image.
     targets: Roles
     mask_fill: float | None = None
+    min_visibility = 0.0
+    #: Names that suggest that a field should follow the image, though nobody has said so.
+    unnamed: frozenset[str] = frozenset()
+    #: Whether it scales the whole image, and does nothing else.
+    only_scales = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -43,6 +49,7 @@ class MovingTransform(ImageTransform):
         points: Names = (),
         per_object: Names | None = None,
         mask_fill: float | None = None,
+        min_visibility: float = 0.0,
     ) -> None:
         """Call it after `use_field`. Later steps know the named fields by their roles."""
         field, roles = self.field, roles_with_image(self, self.field)
@@ -53,9 +60,14 @@ class MovingTransform(ImageTransform):
         )
         for name, kind in named:
             if name not in roles or roles[name].kind != kind:
-                _warn_if_left_behind(self, name, kind)
+                _refuse_if_left_behind(self, name, kind)
                 roles[name] = Role(kind)
             roles[name] = replace(roles[name], of=field)
+        for role in roles.values():
+            if role.moves and role.of == field:
+                note_labels_on(self.source, field, sized=role.kind == "mask")
+        require(0 <= min_visibility <= 1, f"min_visibility is a share of a box, so it cannot be {min_visibility}.")
+        self.min_visibility = min_visibility
         values = names_in(per_object or ())
         require(not values or first_boxes(roles), "per_object lists values that go with boxes. Name `boxes` too.")
         needs = (*self.traits.needs, *dict(named), *values)
@@ -63,10 +75,22 @@ class MovingTransform(ImageTransform):
             usual = [name for name in _OBJECT_FIELDS if name not in roles or roles[name].kind == "class"]
             for name in (*values, *usual):
                 roles[name] = replace(roles.get(name, Role("value")), of=roles[deciding].of, per_object=True)
+        if boxes and not self.batched and "polygons" not in roles and _boxes_lie_around_polygons(self.source, boxes):
+            roles["polygons"] = Role("value", of=field, per_object=True)
         self.targets, self.mask_fill = targets_of(roles, field), mask_fill
+        require_corners(self, self.targets)
         self.set_traits(needs=needs, moves=field, roles=roles)
         if self.targets and not self.batched and (boxes or _after_users_code(self.source)):
             _require_declared(self, roles, objects_listed=per_object is not None)
+        if field == "image" or (field in roles and roles[field].kind == "image" and "image" not in roles):
+            random = self.traits.chance in ("keys", "rng")  # Without draws, a second step can do the same to a mask.
+            self.unnamed = frozenset(name for name in USUAL_NAMES if random or USUAL_NAMES[name] != "masks") - set(
+                roles
+            )
+
+    def refuse_unnamed(self, sample: Sample, size: tuple[int, int]) -> None:
+        for name in sorted(self.unnamed.intersection(sample)):
+            refuse_unnamed(self, name, sample[name], size)
 
 
 def roles_with_image(step: ImageTransform, field: str) -> dict[str, Role]:
@@ -83,6 +107,26 @@ def targets_of(roles: Roles, field: str) -> Roles:
     return {name: role for name, role in roles.items() if role.follows_image and role.of == field and name != field}
 
 
+def require_corners(step: ReaderBase, targets: Roles) -> None:
+    for name, role in targets.items():
+        require(
+            role.format == "xyxy" and not role.shares,
+            f"{step.step_name} needs the boxes in '{name}' as x0, y0, x1, y1 in pixels. Put `box_format: xyxy` before "
+            "it, and convert them for the model after the last step that moves the image.",
+        )
+
+
+def note_labels_on(source: ReaderBase, field: str, sized: bool = False) -> None:
+    """Tell the steps so far that something was drawn on this image, so that its decoder minds which way up it is.
+
+    `sized`: as a mask does, it has the image's size.
+    """
+    source.facts.known.setdefault(f"labels on {field}", set()).add("sized" if sized else "drawn")
+    old = {new: old for old, new in source.traits.renames.items()}.get(field, field)
+    for reader in source.upstream:
+        note_labels_on(reader, old, sized)
+
+
 def steps_that_move(source: ReaderBase, field: str) -> list[Any]:
     """The steps so far that move the pixels of this image, under whatever name it had then."""
     old = {new: old for old, new in source.traits.renames.items()}.get(field, field)
@@ -90,16 +134,31 @@ def steps_that_move(source: ReaderBase, field: str) -> list[Any]:
     return earlier + [source] * (source.traits.moves == field)
 
 
-def _warn_if_left_behind(step: MovingTransform, name: str, kind: Kind) -> None:
+def _refuse_if_left_behind(step: MovingTransform, name: str, kind: Kind) -> None:
     """A mask that missed a step without draws either has another size, which is refused, or was made to fit."""
     for earlier in steps_that_move(step.source, step.field):
         if (earlier.traits.chance != "none" or kind != "mask") and name in earlier.source.spec:
             remedy = "Remove its min_size" if earlier.traits.only_needs else "Name it there"
-            warn_once(
-                (step.facts.uid, name),
+            raise ConfigError(
                 f"{step.step_name} names '{name}', but the earlier {earlier.step_name} moves the image without it, so "
-                f"the two no longer fit. {remedy}.",
+                f"the two would not fit. {remedy}. If a `map` between them makes it anew, give it its role in that "
+                f"step's `spec`: `{name}: {{role: {kind}}}`."
             )
+
+
+def _boxes_lie_around_polygons(source: ReaderBase, boxes: Names) -> bool:
+    """Then each polygon is its box's object, and goes when that does."""
+    if "polygons" not in source.spec:
+        return False
+    try:
+        pairs = [
+            (np.r_[np.min(points, axis=0), np.max(points, axis=0)], box)
+            for sample in probe(source)
+            for points, box in zip(sample["polygons"], sample[names_in(boxes)[0]], strict=True)
+        ]
+        return bool(pairs) and all(np.allclose(around, box, atol=1.5) for around, box in pairs)
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 def _after_users_code(step: ReaderBase) -> bool:

@@ -3,7 +3,6 @@
 Coordinates are continuous: the pixel in row r and column c covers x from c to c + 1 and y from r to r + 1.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -11,11 +10,13 @@ import numpy as np
 
 from ...base import ReaderBase
 from ...engine import Array, Chunk, Field, Job, Sample, Spec, stands_in_for
-from ...errors import ConfigError, DataError, require, require_choice, warn_once
+from ...engine.chain import given_options
+from ...errors import ConfigError, DataError, require, require_choice
 from ...host.opencv import cv2
 from .following import MovingTransform
+from .left_behind import MASK_NAME, black_and_white, first_samples
 from .smooth import smoothly_resized
-from .targets import move_targets, moved_spec
+from .targets import fill_of, move_targets, moved_spec
 
 #: ((a, b, c), (d, e, f)) takes the point x, y to a * x + b * y + c, d * x + e * y + f.
 Matrix = Sequence[Sequence[float]] | Array
@@ -30,9 +31,6 @@ _FLAGS = {
     "lanczos": "INTER_LANCZOS4",
 }
 _INTERPOLABLE = frozenset(map(np.dtype, ("uint8", "uint16", "int16", "float32", "float64")))
-_MASK_NAME = re.compile(r"(?<![a-z])(masks?|seg|segmentations?|labels?|labelmap|annotations?)(?![a-z])", re.IGNORECASE)
-_USUAL_BOXES_AND_POINTS = frozenset(("boxes", "bboxes", "keypoints"))
-_USUAL_MASKS = frozenset(("mask", "masks"))
 
 
 def move_polygons(polygons: Any, matrix: Matrix) -> Any:
@@ -80,8 +78,9 @@ class GeometricTransform(MovingTransform):
     smoothing: str | None = None
     #: The leading axes that `warp` adds.
     added_axes: tuple[int, ...] = ()
-    #: Names that suggest that a field should follow the image, though nobody has said so.
-    _unnamed: frozenset[str] = frozenset()
+    #: Whether its own field is a mask, and whether it is only named like one.
+    on_mask = may_be_mask = False
+    _asked_to_smooth = False
 
     def __init__(self, source: ReaderBase, field: str = "image", **targets: Any) -> None:
         """A subclass calls this last, once it has set `flag` and its number of draws."""
@@ -93,23 +92,15 @@ class GeometricTransform(MovingTransform):
                 not (self.batched and role.kind in ("boxes", "points") and name in self.source.spec),
                 f"{self.step_name} cannot move the {role.kind} in '{name}' after batch. Put it before batch.",
             )
-        if field == "image":  # Without draws, a second step on the mask can do the same to it.
-            self._unnamed = (_USUAL_BOXES_AND_POINTS | (_USUAL_MASKS if random else set())).difference(roles)
-        is_mask = field in roles and roles[field].kind == "mask"
-        if is_mask and random and roles[field].of in self.source.spec:
-            warn_once(
-                (self.facts.uid, "alone"),
-                f"{self.step_name} moves the mask '{field}' by draws of its own, so it no longer fits "
-                f"'{roles[field].of}'. Remove this step: the mask follows that image's steps by itself.",
+        self.on_mask = field in roles and roles[field].kind == "mask"
+        if self.on_mask and random and roles[field].of in self.source.spec:
+            raise ConfigError(
+                f"{self.step_name} would move the mask '{field}' by draws of its own, so it would not fit "
+                f"'{roles[field].of}'. Remove this step: the mask follows that image's steps by itself."
             )
-        if self.flag not in (None, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT) and (
-            is_mask or _MASK_NAME.search(field)
-        ):
-            warn_once(
-                (self.facts.uid, "mask"),
-                f"'{field}' looks like a mask, and a smooth interpolation invents ids between those of a mask. Name it "
-                "in the `masks` of the step that resizes its image, or set interpolation: nearest.",
-            )
+        smooth = self.flag not in (None, cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
+        self._asked_to_smooth = smooth and bool(self.smoothing or "interpolation" in given_options(self))
+        self.may_be_mask = smooth and field not in roles and bool(MASK_NAME.search(field))
 
     def for_masks(self, fill: Sequence[int]) -> "GeometricTransform":
         twin = object.__new__(type(self))
@@ -118,16 +109,9 @@ class GeometricTransform(MovingTransform):
 
     def moves_other_fields(self, fields: Mapping[str, Any]) -> bool:
         """Whether any of these fields follows the image, so that a fast path for images alone must decline."""
-        self._warn_of_unnamed(fields)
-        return self.moves_polygons(fields) or any(name in fields for name in self.targets)
-
-    def _warn_of_unnamed(self, fields: Mapping[str, Any]) -> None:
-        for name in self._unnamed.intersection(fields):
-            warn_once(
-                (self.facts.uid, name),
-                f"{self.step_name} moves the image and leaves '{name}' as it is. If that belongs to the image, name it "
-                "in the masks, boxes or points of the first step that moves the image. If not, rename it.",
-            )
+        if self.on_mask or self.may_be_mask:
+            return True
+        return self.moves_polygons(fields) or any(name in fields for name in (*self.targets, *self.unnamed))
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         """One height x width x channels image as it should become, and where that takes each point."""
@@ -155,21 +139,57 @@ class GeometricTransform(MovingTransform):
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         image = self.image_of(sample)
-        self._warn_of_unnamed(sample)
-        sample[self.field], matrix = self._warp_any(image, draws)
+        warped, matrix = self._for_own_field(image)._warp_any(image, draws)
+        self.follow(sample, size_of(image), size_of(warped), matrix, draws)
+        sample[self.field] = warped
+        return sample
+
+    def _for_own_field(self, image: Array) -> "GeometricTransform":
+        ids = image.dtype.kind != "f"
+        if ids and (self._asked_to_smooth if self.on_mask else self.may_be_mask and image.shape[2:] in ((), (1,))):
+            raise ConfigError(
+                f"{self.step_name} would smooth '{self.field}', which invents ids between those of a mask. Name it in "
+                "the `masks` of the step that resizes its image, or set interpolation: nearest."
+                + f" If it is no mask, write `spec: {{{self.field}: {{role: image}}}}` in the section."
+                * self.may_be_mask
+            )
+        if not (self.on_mask and ids):
+            return self
+        fill = fill_of(self.field, image.dtype, self.traits.roles[self.field], self.mask_fill).tolist()
+        return self.for_masks(vars(self)["fill"] if "fill" in given_options(self) else fill)
+
+    def follow(
+        self, sample: Sample, before: tuple[int, int], after: tuple[int, int], matrix: Matrix, draws: Sequence[float]
+    ) -> None:
+        """Do to the sample's other fields what `warp` did to its image, which had and has these sizes."""
+        self.refuse_unnamed(sample, before)
         if self.moves_polygons(sample):
             sample["polygons"] = move_polygons(sample["polygons"], matrix)
-        if self.targets:
-            move_targets(
-                sample,
-                self.targets,
-                size_of(image),
-                size_of(sample[self.field]),
-                matrix,
-                lambda plane, fill: self.for_masks(fill)._warp_any(plane, draws)[0],
-                self.mask_fill,
-            )
-        return sample
+        if not self.targets:
+            return
+        unchecked = self.mask_fill is None and "fill checked" not in self.facts.known
+        if unchecked and any(role.kind == "mask" for role in self.targets.values()) and _pads(before, after, matrix):
+            self._refuse_filling_with_the_object(sample)
+
+        def warp(plane: Array, fill: Sequence[int]) -> Array:
+            return self.for_masks(fill)._warp_any(plane, draws)[0]
+
+        move_targets(sample, self.targets, before, after, matrix, warp, self.mask_fill, self.min_visibility)
+
+    def _refuse_filling_with_the_object(self, sample: Sample) -> None:
+        for name, role in self.targets.items() if getattr(self, "padding_mode", "constant") == "constant" else ():
+            if role.kind != "mask" or role.per_object or role.fill is not None or name not in sample:
+                continue
+            if not np.any(mask := np.asarray(sample[name])):
+                return  # The next one may tell.
+            if black_and_white([mask]) and black_and_white(
+                [mask, *(np.asarray(other[name]) for other in first_samples(self.source) if name in other)]
+            ):
+                raise ConfigError(
+                    f"The masks in '{name}' hold only 0 and 255, and {self.step_name} would fill its padding with 255. "
+                    "If that is the object, set mask_fill: 0. If it is the id to ignore, set mask_fill: 255."
+                )
+        self.facts.known["fill checked"] = True
 
     def _warp_any(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         if image.ndim > 3:
@@ -214,6 +234,15 @@ class GeometricTransform(MovingTransform):
         if image.dtype.kind != "f" and pixel.tolist() != list(fill):
             raise ConfigError(f"{self.step_name} cannot fill an image of {image.dtype} with {list(fill)}.")
         return pixel
+
+
+def _pads(before: tuple[int, int], after: tuple[int, int], matrix: Matrix) -> bool:
+    """Whether a corner of the result lies outside the image."""
+    move = np.asarray(matrix, np.float64)
+    if move.ndim > 2:
+        return False
+    corners = (np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * after[::-1] - move[:, 2]) @ np.linalg.inv(move[:, :2]).T
+    return bool(((corners < -0.5) | (corners - 0.5 > before[::-1])).any())
 
 
 def size_of(image: Array) -> tuple[int, int]:

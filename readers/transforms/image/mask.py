@@ -1,5 +1,6 @@
 """Mask files into arrays of ids."""
 
+import contextlib
 import io
 import os
 from collections.abc import Mapping, Sequence
@@ -16,9 +17,11 @@ from ...host.opencv import cv2, load_opencv
 from ...storage.locations import PathName, is_url, read_bytes, shown
 from ...transform import Transform
 from .decode import file_bytes, thinned, upright
-from .following import steps_that_move
+from .following import note_labels_on, steps_that_move
 from .headers import read_header
 from .jpeg import jpeg_header
+from .left_behind import black_and_white, first_samples
+from .raster import is_pillow
 from .targets import channels_last, fill_of
 from .tiff import TiffLayout
 
@@ -30,14 +33,24 @@ def _pillow() -> Any:
 class DecodeMask(Transform):
     """Turns a mask file into a height x width array of the ids that it stores: palette, grey or 16-bit.
 
-    The field holds the file's bytes, or its path from `root`. Without the field, the mask is the PNG in `root` that
-    is named like the sample's `path`. A colour mask needs `colors`: [red, green, blue] for each id, as a list or by
-    id. Geometric steps then move it with `image`, and pad it with `fill` (by default 255, or 65535 for 16 bits).
-    `classes` is their number or their names. An id beyond them, other than `fill`, is a bad sample, as is a mask
-    of another size than its image.
+    Geometric steps then move it with its image. A mask of another size than that is a bad sample.
+
+    Args:
+        field: Holds the file's bytes or its path. Without it, the mask is the PNG in `root` that is named like the
+            sample's `path`.
+        root: Where the paths start.
+        colors: For a colour mask: [red, green, blue] for each id, as a list or by id.
+        classes: Their number or their names. An id beyond them, other than `fill`, is a bad sample.
+        fill: The id to ignore, and to pad with. By default 255, or 65535 for 16 bits. Masks that hold only 0 and 255
+            need it, or `colors`.
+        image: The field of its image.
+        max_pixels: A larger mask is a bad sample.
+
+    Example:
+        - decode_mask: {root: data/masks, classes: [background, road, car]}
     """
 
-    traits = Traits(unsaved=("root", "max_pixels"))
+    traits = Traits(unsaved=("root", "max_pixels", "fill", "colors"))
 
     def __init__(
         self,
@@ -72,16 +85,41 @@ class DecodeMask(Transform):
         self.role = Role("mask", image, fill=fill, classes=names)
         self.set_traits(needs=(field,) if root is None else (), roles={field: self.role})
         pixels = pixels_of(roles_of(self), image)
-        self.shrinks, self.exif = (2, 4, 8) if pixels.reduced else (), pixels.exif
+        self.shrinks, self.exif = (2, 4, 8) if pixels.reduced else (), pixels.exif is not False
+        note_labels_on(source, image, sized=True)
 
     def output_spec(self, spec: Spec) -> Spec:
         dtype = probed_spec(self)[self.field].dtype if self.table is None else self.table[1].dtype
         return {**spec, self.field: Field(dtype, (None, None))}
 
     def apply(self, sample: Sample) -> Sample:
+        mask = self._mask_of(sample)
+        if self.role.fill is None and self.table is None and "has ids" not in self.facts.known and mask.any():
+            require(
+                not (black_and_white([mask]) and black_and_white([mask, *self._first_masks()])),
+                f"The first masks in '{self.field}' hold only 0 and 255, and by default 255 is padding that losses "
+                "ignore. If it is the object, set `colors: [[0, 0, 0], [255, 255, 255]]` in decode_mask to get the ids "
+                "0 and 1, or `fill: 0` to keep 255. If it is to be ignored, set `fill: 255`.",
+            )
+            self.facts.known["has ids"] = True
+        sample[self.field] = mask
+        return sample
+
+    def _first_masks(self) -> list[Array]:
+        masks = []
+        for sample in first_samples(self.source):
+            with contextlib.suppress(DataError):
+                masks.append(self._mask_of(sample))
+        return masks
+
+    def _mask_of(self, sample: Sample) -> Array:
         value = sample[self.field] if self.field in sample else self._named_like_the_image(sample)
+        if is_pillow(value):
+            value = np.asarray(value if self.table is None else value.convert("RGB"))
         if isinstance(value, (str, os.PathLike)):
             path = os.fspath(value) if is_url(value) else os.path.join(self.root or "", value)
+            if "\\" in path and not is_url(path) and not os.path.exists(path):  # A list that was written on Windows.
+                path = path.replace("\\", "/")
             try:
                 mask = self._fitted(self._decoded(read_bytes(path)), sample)
             except (FileNotFoundError, IsADirectoryError):
@@ -98,8 +136,7 @@ class DecodeMask(Transform):
             raise ConfigError(
                 f"{self.step_name} needs a file's bytes or path in '{self.field}', not {describe(value)}."
             )
-        sample[self.field] = mask
-        return sample
+        return mask
 
     def _named_like_the_image(self, sample: Sample) -> str:
         if "path" not in sample or self.root is None:
@@ -141,6 +178,11 @@ class DecodeMask(Transform):
             if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
                 raise DataError(
                     "the mask holds colours, and not ids. List each id's colour in `colors`.", "colour mask"
+                )
+            if pixels.shape[2] in (2, 4) and np.ptp(pixels[..., -1]) and not np.ptp(pixels[..., 0]):
+                raise DataError(
+                    "the mask's shape lies only in its transparency (alpha). Save that channel as a grey PNG.",
+                    "mask in alpha",
                 )
             pixels = np.ascontiguousarray(pixels[..., 0])
         if pixels.dtype.kind == "f":

@@ -8,8 +8,8 @@ import numpy as np
 
 from ... import kernels
 from ...base import ReaderBase
-from ...engine import Array, Chunk, Column, Field, Job, Role, Sample, Spec, pixels_of, roles_of
-from ...errors import ConfigError, require, require_choice, warn_once
+from ...engine import Array, Chunk, Column, Field, Job, Role, Sample, Spec, Traits, pixels_of, roles_of
+from ...errors import ConfigError, require, require_choice
 from ...kernels.render import channel_levels
 from .base import ImageTransform, finite_numbers
 from .fusable import is_unaltered
@@ -20,21 +20,36 @@ from .resize_pad import ResizePad
 
 #: A mean or std above this is not one of values from 0 to 1.
 _MOST_FOR_UNIT_RANGE = 10
+#: Resampling and noise leave floats this far above 255.
+_MOST_LEVEL = 400
 
 
 class Normalize(ImageTransform):
     """Maps each value v to `(v * scale - mean) / std` as float32, and puts the channels first unless `layout` is HWC.
 
-    `mean` and `std` are one number, or one per channel. After `resize_pad`, `padding` is the value that the padded
-    columns get; without it they are treated as pixels. Axes before the height, as in a batch, are kept.
+    Axes before the height, as in a batch or a clip, are kept.
+
+    Args:
+        mean: One number, or one for each channel.
+        std: The same.
+        scale: By default 1/255, or 1 if `mean` or `std` is above 10 and so counts in levels. Images that are not
+            from 0 to 255, such as floats up to 1, need it.
+        layout: The order of channels, height and width in the result.
+        padding: After `resize_pad`, the value that the padded columns get. Without it they are treated as pixels.
+        field: The image.
+
+    Example:
+        - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
     """
+
+    traits = Traits(unsaved=("scale",))
 
     def __init__(
         self,
         source: ReaderBase,
         mean: float | Sequence[float] = 0.5,
         std: float | Sequence[float] = 0.5,
-        scale: float = 1 / 255,
+        scale: float | None = None,
         layout: Literal["CHW", "HWC"] = "CHW",
         padding: float | None = None,
         field: str = "image",
@@ -45,15 +60,11 @@ class Normalize(ImageTransform):
         require(1 in (len(means), len(stds)) or len(means) == len(stds), "mean and std differ in length.")
         require(min(stds) > 0, f"std must be above 0, not {std}.")
         self.mean, self.std = (array.copy() for array in np.broadcast_arrays(means, stds))
+        self.expects_bytes = scale is None and max(*means, *stds) <= _MOST_FOR_UNIT_RANGE
+        scale = (1 / 255 if self.expects_bytes else 1) if scale is None else scale
         self.scale, self.layout, self.padding = finite_numbers("scale", scale)[0], layout, padding
         self.channels_first = layout == "CHW"
         self.levels = [Levels(scale / std, -mean / std) for mean, std in zip(self.mean, self.std, strict=True)]
-        if self.scale * 255 <= 1.01 and max(self.mean.max(), self.std.max()) > _MOST_FOR_UNIT_RANGE:
-            warn_once(
-                (self.facts.uid, "range"),
-                f"normalize: mean {mean} and std {std} look meant for values from 0 to 255, but scale has made them "
-                "0 to 1 by then, so every image comes out nearly flat. Set scale: 1, or divide both by 255.",
-            )
         roles = roles_of(self)
         if field not in roles or not roles[field].moves:
             pixels = pixels_of(roles, field)._replace(channels_first=self.channels_first, levels=self._levels_to_undo())
@@ -87,11 +98,14 @@ class Normalize(ImageTransform):
 
     def _from_other_dtype(self, image: Array) -> Array:
         # A dark image of whole levels stays below 1 too, so it takes a fraction to tell.
-        if 0 < self.scale * 255 <= 1.01 and image.dtype.kind == "f" and image.max() <= 1.01 and (image % 1).any():
-            warn_once(
-                (self.facts.uid, "floats"),
-                f"{self.step_name} got floats no larger than 1, and scale divides them by {1 / self.scale:g} more, so "
-                "the image comes out nearly flat. Set scale: 1.",
+        if (
+            self.expects_bytes
+            and image.dtype != bool
+            and ((most := image.max()) > _MOST_LEVEL or (most <= 1.01 and (image % 1).any()))
+        ):
+            raise ConfigError(
+                f"{self.step_name} got {image.dtype} values up to {most:g}, and by default it expects them to run to "
+                "255. Set `scale` to 1 over the value that is white: 1 for floats up to 1."
             )
         return np.asarray((image.astype(np.float64) * self.scale - self.mean) / self.std, np.float32)
 

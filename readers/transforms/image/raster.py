@@ -1,8 +1,11 @@
 """Decoding of the formats other than JPEG, whose depth, colour model and transparency vary."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from ...engine import Array, note
+from ...engine import Array
 from ...engine.failures import is_out_of_memory
 from ...errors import DataError
 from ...host.opencv import cv2
@@ -13,7 +16,11 @@ from .tiff import PREMULTIPLIED, STRAIGHT, TiffLayout
 _OVERSHOOT = 1.25
 
 
-def decode_raster(data: bytes, header: Header, color: str, background: tuple[int, ...] | None) -> Array:
+#: Takes values of unknown range, and says which of them is white.
+White = Callable[[Array], float]
+
+
+def decode_raster(data: bytes, header: Header, color: str, background: tuple[int, ...] | None, white: White) -> Array:
     """The pixels as stored, in 8 bits. Transparency is blended on the RGB `background`, or dropped if that is None."""
     extra, kind = None, header.format
     as_colours = header.rare or (background is None and header.white is None)
@@ -33,7 +40,32 @@ def decode_raster(data: bytes, header: Header, color: str, background: tuple[int
         )
     if header.clear is not None and image.ndim == 2:
         image = np.dstack([image] * 3 + [(image != header.clear).astype(image.dtype) * np.iinfo(image.dtype).max])
-    image = _eight_bits(image, header)
+    return _as_color(_eight_bits(image, header, white), header, color, background, extra == PREMULTIPLIED)
+
+
+def from_pillow(picture: Any, color: str, background: tuple[int, ...] | None, white: White) -> Array:
+    """A Pillow image of any mode, as `decode_raster` would give its file."""
+    header = Header("Pillow", picture.height, picture.width)
+    if picture.mode.startswith(("I", "F")):
+        values = np.asarray(picture)
+        image = _eight_bits(values.astype(values.dtype.newbyteorder("=")), header, white)
+    elif picture.mode in ("RGB", "L") and "transparency" not in picture.info:
+        if picture.mode == color.upper():
+            return np.asarray(picture)
+        image = np.asarray(picture) if picture.mode == "L" else cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR)
+    else:
+        picture = picture.convert("LA") if picture.mode == "La" else picture
+        image = cv2.cvtColor(np.asarray(picture.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
+    return _as_color(image, header, color, background, False)
+
+
+def is_pillow(value: Any) -> bool:
+    return hasattr(value, "getbands")
+
+
+def _as_color(
+    image: Array, header: Header, color: str, background: tuple[int, ...] | None, premultiplied: bool
+) -> Array:
     if image.ndim == 3 and image.shape[2] == 2:
         image = image[..., [0, 0, 0, 1]]
     if image.ndim == 3 and image.shape[2] == 4:
@@ -41,7 +73,7 @@ def decode_raster(data: bytes, header: Header, color: str, background: tuple[int
         if background is None or (header.format == "BMP" and not image[..., 3].any()):
             image = cv2.cvtColor(image, cv2.COLOR_BGRA2BGR)
         else:
-            image = _blended(image, background[::-1], extra == PREMULTIPLIED)
+            image = _blended(image, background[::-1], premultiplied)
     if color == "gray":
         return (image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))[..., None]  # type: ignore[no-any-return]
     if image.ndim == 2:
@@ -65,38 +97,34 @@ def _by_opencv(data: bytes, kind: str, flags: int) -> Array:
     return image
 
 
-def _eight_bits(image: Array, header: Header) -> Array:
-    white = header.white
-    if white is None and image.dtype.kind == "u":
-        bits = max(header.bits or 8 * image.itemsize, 8)
-        return image if image.itemsize == 1 else (image >> bits - 8).astype(np.uint8)
-    if white == 255:
+def _eight_bits(image: Array, header: Header, white_of: White) -> Array:
+    if header.white == 255 or (header.white is None and image.dtype == np.uint8):
         return image
-    scale = 255 / max(_white_of(image) if white is None else white, 1)
+    unsigned, has_alpha = image.dtype.kind == "u", image.shape[2:] in ((2,), (4,))
+    full = (1 << (header.bits or 8 * image.itemsize)) - 1
+    stated = header.white or (full if unsigned and full < np.iinfo(image.dtype).max else None)
+    white = stated or white_of(image[..., :-1] if has_alpha else image)
+    if header.white is None and unsigned and white == full:
+        return (image >> max(full.bit_length() - 8, 0)).astype(np.uint8)
+    scale = np.full(image.shape[2:], 255 / white)
+    if has_alpha and unsigned and not stated and image[..., -1].max() > white:
+        scale[-1] = 255 / full
     return np.rint(np.clip(image * scale, 0, 255)).astype(np.uint8)  # type: ignore[no-any-return]
 
 
-def _white_of(image: Array) -> int:
-    """Signed and floating-point pixels have no agreed range, so take the narrowest usual one that holds them."""
-    low, high = image.min(), image.max()
-    floats = image.dtype.kind == "f"
-    whites = (1, 255, 65535) if floats else (255, 65535, 2**31 - 1)
-    whole = not floats or np.array_equal(image, np.rint(image))
-    for white in whites:
-        # Resampling leaves fractions, so whole numbers above white belong to the next range, if there is one.
-        most = white * _OVERSHOOT if floats and (not whole or white == whites[-1]) else white
-        if low >= -white / 512 * floats and high <= most:
-            # Just past one range and nearly black in the next, it may as well be an overexposed image of the first.
-            if white != whites[0] and high < white / 32 and not (whole and white == 255 and low >= 0):
-                if low < 0:  # Such as -1 to 1.
-                    break
-                note(f"nearly black {image.dtype} image, with {white} as white. For another scale, decode with `map`")
-            return white
-    raise DataError(
-        f"the image's {image.dtype} values run from {low} to {high}, which fits no usual scale "
-        f"(0 to {whites[0]}, {whites[1]} or {whites[2]}). Convert it, or decode it with `map`.",
-        "unusual depth",
-    )
+def usual_white(image: Array) -> float:
+    """It goes by the type alone, so that all of a set's images get one scale."""
+    if image.dtype.kind == "u":
+        return int(np.iinfo(image.dtype).max)
+    floats, low, high = image.dtype.kind == "f", image.min(), image.max()
+    white = 1 if floats else 255
+    if not (low >= -floats / 512 and high <= white * (_OVERSHOOT if floats else 1)):
+        raise DataError(
+            f"the image's {image.dtype} values run from {low} to {high}, outside the range from 0 to {white}. Set "
+            "decode_image's `white` to the value that is white, or decode it with `map`.",
+            "unusual depth",
+        )
+    return white
 
 
 def _blended(bgra: Array, background: tuple[int, ...], premultiplied: bool) -> Array:

@@ -29,6 +29,8 @@ class Resize(GeometricTransform):
         - resize: {size: 800, max_size: 1333, antialias: true}
     """
 
+    only_scales = True
+
     def __init__(
         self,
         source: ReaderBase,

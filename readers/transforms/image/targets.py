@@ -26,6 +26,7 @@ def move_targets(
     matrix: Any,
     warp: PlaneWarp,
     mask_fill: float | None = None,
+    min_visibility: float = 0,
 ) -> None:
     """`after` is the size to clip to. With several matrices, as for several crops, each box gets an axis for them."""
     matrix = np.asarray(matrix, np.float64)
@@ -33,10 +34,13 @@ def move_targets(
     deciding = first_boxes(roles)
     for name, role in roles.items():
         if role.kind == "boxes":
-            boxes = _moved_boxes(boxes_in(sample, name, before), matrix, after)
-            sample[name] = boxes
+            whole = _moved_boxes(boxes_in(sample, name, before), matrix)
+            sample[name] = boxes = whole.clip(0, after[::-1] * 2).astype(np.float32)
             if boxes.ndim == 2 and (name == deciding or not role.per_object):
-                stays = np.flatnonzero((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST)
+                seen = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST
+                if min_visibility:
+                    seen &= areas(boxes) >= areas(whole) * min_visibility * (1 - 1e-4)
+                stays = np.flatnonzero(seen)
                 if name == deciding:
                     keep_objects(sample, roles, len(boxes), stays)
                 sample[name] = boxes[stays]
@@ -95,10 +99,13 @@ def _moved(points: Array, matrix: Array) -> Array:
     return np.asarray(np.einsum(axes, points, matrix[..., :2]) + matrix[..., 2])
 
 
-def _moved_boxes(boxes: Array, matrix: Array, size: Size) -> Array:
+def _moved_boxes(boxes: Array, matrix: Array) -> Array:
     corners, axis = _moved(boxes[..., _CORNERS], matrix), boxes.ndim - 1
-    around = np.concatenate([corners.min(axis), corners.max(axis)], axis=-1)
-    return np.clip(around, 0, size[::-1] * 2).astype(np.float32)  # type: ignore[no-any-return]
+    return np.concatenate([corners.min(axis), corners.max(axis)], axis=-1)
+
+
+def areas(boxes: Array) -> Array:
+    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
 
 
 def _moved_points(points: Array, role: Role, matrix: Array, size: Size) -> Array:

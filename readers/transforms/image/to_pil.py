@@ -23,6 +23,7 @@ class ToPil(ImageTransform):
 
     def __init__(self, source: ReaderBase, field: str = "image") -> None:
         self.use_field(field)
+        self.makes_pillow = field
         _pillow()
 
     def output_spec(self, spec: Spec) -> Spec:

@@ -8,7 +8,7 @@ from ...base import ReaderBase
 from ...engine import Array, Field, Spec
 from ...errors import require
 from ...host.opencv import cv2
-from .augment import Augmentation
+from .augment import Augmentation, chosen
 from .warp import warp
 
 #: Which way is inward from the top left, top right, bottom right and bottom left corner, as x + iy.
@@ -108,12 +108,16 @@ class DistortText(Augmentation):
     ) -> None:
         self.use_field(field)
         require(0 <= prob <= 1, f"prob must be from 0 to 1, not {prob}.")
-        self.prob, self.operations = prob, self.chosen(operations, list(_OPERATIONS))
+        self.prob, self.operations = prob, chosen(operations, list(_OPERATIONS))
+        if not {"blur", "color", "noise", "invert"}.issuperset(self.operations):
+            self.require_nothing_follows("Keep to the operations blur, color, noise and invert, or drop that field.")
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = super().output_spec(spec)
         image = spec[self.field]
-        return {**spec, self.field: Field(image.dtype, (None, *image.shape[1:]))} if "crop" in self.operations else spec
+        at = max(len(image.shape) - 3, 0)
+        cropped = Field(image.dtype, (*image.shape[:at], None, *image.shape[at + 1 :]))
+        return {**spec, self.field: cropped} if "crop" in self.operations else spec
 
     def augment(self, image: Array, rng: np.random.Generator) -> Array:
         shortest, longest = sorted(image.shape[:2])

@@ -125,7 +125,7 @@ def test_empty_images_are_dropped_on_request_and_counted(coco, caplog):
         ([35, -2, 10, 5], [[35, 0, 40, 3]], "box outside its image, clipped"),
         *(
             (box, [], "box without area, ignored")
-            for box in ([5, 5, 0, 3], [5, 5, -2, 3], [], None, [50, 5, 2, 2], [1, 1, float("nan"), 2])
+            for box in ([5, 5, 0, 3], [5, 5, -2, 3], [50, 5, 2, 2], [1, 1, float("nan"), 2])
         ),
     ],
 )
@@ -177,8 +177,10 @@ def test_an_exif_turn_that_the_boxes_lack_is_caught(coco, tmp_path):
     tags = Image.Exif()
     tags[274] = 6
     Image.fromarray(picture(20, 40)).save(tmp_path / "é30.png", "JPEG", exif=tags)
-    with pytest.raises(DataError, match="set exif: false"):
+    with pytest.raises(ConfigError, match="exif: false"):
         read(coco(document(), "decode_image"))
+    with pytest.raises(DataError, match="set exif: false"):
+        read(coco(document(), {"decode_image": {"exif": True}}))
     [first, *_] = read(coco(document(), {"decode_image": {"exif": False, "min_size": 10}}))
     assert (first["image"].shape, first["boxes"][1].tolist()) == ((10, 20, 3), [15, 5, 20, 10])
 

@@ -29,17 +29,9 @@ def test_polygons_need_no_text():
     assert through({"difficult": False}, "decode_polygons") == ([False], "")
 
 
-@pytest.mark.parametrize(
-    ("entry", "said"),
-    [
-        ({"ignore": True}, "'ignore' is set"),
-        ({"illegibility": True}, "'illegibility'"),
-        ({"transcription": "### "}, "spaces"),
-    ],
-)
-def test_other_marks_for_ignoring_are_counted(entry, said):
-    ignore, notes = through({"transcription": "a", **entry}, "decode_polygons")
-    assert ignore == [False] and said in notes
+@pytest.mark.parametrize("entry", [{"ignore": True}, {"illegibility": True}, {"transcription": "### "}])
+def test_other_marks_for_ignoring_are_obeyed(entry):
+    assert through({"transcription": "a", **entry}, "decode_polygons") == ([True], "")
     assert through({**entry, "transcription": "###"}, "decode_polygons") == ([True], "")
 
 

@@ -85,3 +85,36 @@ def test_a_mask_is_padded_with_its_own_fill():
 def test_wrong_options(options, message):
     with pytest.raises(ConfigError, match=message):
         read(config(**options))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        {"Resize": {"height": 160, "width": 100}},
+        {"OneOf": [{"LongestMaxSize": {"max_size": 200}}]},
+        {"RandomResizedCrop": {"size": [160, 160], "scale": [0.9, 1]}},
+        {"Affine": {"scale": [2, 2], "fit_output": True, "p": 1}},
+        {"HorizontalFlip": {"p": 1}},
+    ],
+    ids=lambda transform: next(iter(transform)),
+)
+def test_polygons_stay_on_their_shape(transform):
+    image = np.zeros((20, 20, 3), np.uint8)
+    image[5:10, 5:10] = 255
+    data = [{"image": image, "polygons": [np.float32([[5, 5], [10, 5], [10, 10], [5, 10]])]}]
+    [sample] = read(config_of("memory", {"albumentations": {"transforms": [transform]}}, data=data))
+    weights = sample["image"][..., 0] / sample["image"][..., 0].sum()
+    centre = [(weights * places).sum() + 0.5 for places in np.indices(weights.shape)[::-1]]
+    np.testing.assert_allclose(sample["polygons"][0].mean(axis=0), centre, atol=0.1)
+
+
+def test_additional_targets_and_the_frames_of_a_clip_get_the_same_draws():
+    import albumentations
+
+    image = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+    pipeline = albumentations.Compose([albumentations.RandomCrop(4, 4)], additional_targets={"depth": "image"})
+    data = [{"image": np.stack([image] * 3), "depth": image}] * 4
+    config = config_of("memory", {"albumentations": {"pipeline": pipeline}}, data=data)
+    for sample in read(config):
+        assert sample["image"].shape == (3, 4, 4, 3) and (sample["image"] == sample["depth"]).all()
+    check_reader(config, workers=())

@@ -216,9 +216,8 @@ RAMP = np.arange(256).reshape(16, 16)
         cv2.imencode(".png", np.dstack([RAMP * 257] * 3 + [RAMP * 0 + 65535]).astype(np.uint16))[1].tobytes(),
         cv2.imencode(".tiff", np.dstack([RAMP * 257] * 3).astype(np.uint16))[1].tobytes(),
         saved((RAMP * 257).astype(np.uint16), "TIFF"),
-        saved((RAMP * 257).astype(np.int32), "TIFF"),
+        saved(RAMP.astype(np.int32), "TIFF"),
         saved((RAMP / 255).astype(np.float32), "TIFF"),
-        saved(RAMP.astype(np.float32), "TIFF"),
         b"P5 # ten bits\n16 16\n1020\n" + (RAMP * 4).astype(">u2").tobytes(),
         b"P2\n16 16\n1020\n" + " ".join(map(str, RAMP.ravel() * 4)).encode() + b"\n",
     ],
@@ -258,7 +257,7 @@ def test_large_jpegs_decode_at_reduced_scale_with_their_polygons(min_size, shrin
         "cmyk": saved(Image.fromarray(page).convert("CMYK"), "JPEG"),
     }[variant]
     box = np.array([[160, 40], [240, 40], [240, 80], [160, 80]], np.float32)
-    step = {"decode_image": {"min_size": min_size}}
+    step = {"decode_image": {"min_size": min_size, "exif": True}}
     [sample] = read(config_of("memory", step, data=[{"image": data, "polygons": [box]}]))
     assert sample["image"].shape == (200 // shrink, 320 // shrink, 3)
     rows, columns = np.nonzero(sample["image"][..., 0] > 127)

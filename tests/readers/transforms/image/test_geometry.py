@@ -183,7 +183,7 @@ def test_polygons_stay_on_their_pixels(steps):
 
 
 def test_polygons_move_with_the_image_and_not_again_with_a_mask():
-    steps = [{"resize": {"size": [60, 100], "field": field}} for field in ("image", "mask")]
+    steps = [{"resize": {"size": [60, 100], "field": field, "interpolation": "nearest"}} for field in ("image", "mask")]
     rows = [{"image": IMAGE, "mask": IMAGE[..., 0], "polygons": polygons} for polygons in (POLYGONS[:1], [])]
     first, second = read(config_of("memory", *steps, data=rows))
     assert first["mask"].shape == (60, 100)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from feedline.readers import DataError, DecodeImage, Memory
+from feedline.readers import CenterCrop, ConfigError, DataError, DecodeImage, Memory
 from support import encoded, needs, picture
 
 RGB = picture(20, 24).astype(int)
@@ -75,7 +75,7 @@ def test_signed_bytes_are_read_in_any_order(planar):
 @pytest.mark.parametrize("dtype", ["i4", "f4", "f8"])
 def test_three_deep_bands_without_a_colour_model_are_colours(dtype, caplog):
     data = tiff(RGB.astype(dtype), photometric="minisblack", extrasamples=(0, 0))
-    reader = DecodeImage(Memory([{"image": data}]))
+    reader = DecodeImage(Memory([{"image": data}]), white=255)
     assert [sample["image"].tolist() for sample in reader] == [RGB.tolist()]
     assert "taken as red, green and blue" in caplog.text
 
@@ -127,28 +127,43 @@ def floats(*values):
     [
         ((0.4, 1.0001), [102, 255]),
         ((-0.0001, 0.4, 1.1), [0, 102, 255]),
-        ((100, 255.7), [100, 255]),
-        ((25_700, 65_600), [100, 255]),
-        ((0, 3), [0, 3]),
     ],
 )
 def test_floats_just_past_their_range_are_clipped(values, expected):
     assert decode(floats(*values))[0, :, 0].tolist() == expected
 
 
-@pytest.mark.parametrize(
-    ("values", "dtype", "expected"),
-    [((0.6, 2.6), "f4", [1, 3]), ((0, 257), "f4", [0, 1]), ((257, 1028), "i4", [1, 4]), ((257, 1028), "i2", [1, 4])],
-)
-def test_a_dark_image_is_kept_and_counted(values, dtype, expected, caplog):
-    reader = DecodeImage(Memory([{"image": cv2.imencode(".tiff", np.array([values], dtype))[1].tobytes()}]))
-    assert [sample["image"][0, :, 0].tolist() for sample in reader] == [expected]
-    assert "nearly black" in caplog.text
+@pytest.mark.parametrize("dtype", ["f4", "i4", "i2"])
+def test_one_bright_pixel_does_not_rescale_an_image(dtype):
+    data = cv2.imencode(".tiff", np.array([[200, 1000]], dtype))[1].tobytes()
+    with pytest.raises(DataError, match="`white`"):
+        decode(data)
+    assert decode(data, white=1000)[0, :, 0].tolist() == [51, 255]
+    assert decode(data, white=255)[0, :, 0].tolist() == [200, 255]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+@pytest.mark.parametrize("white", [255, 1023, 4095])
+def test_few_bits_in_sixteen_need_their_white_unless_other_images_use_all(white, suffix):
+    dark, bright = ({"image": cv2.imencode(suffix, np.uint16([[0, top]]))[1].tobytes()} for top in (white, 65535))
+    with pytest.raises(ConfigError, match="`white`"):
+        list(DecodeImage(Memory([dark] * 3)))
+    assert decode(dark["image"], white=white)[0, :, 0].tolist() == [0, 255]
+    assert decode(dark["image"], white=65535)[0, 1, 0] == white >> 8
+    assert [sample["image"].max() for sample in DecodeImage(Memory([dark, bright]))] == [white >> 8, 255]
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "YCbCr", "HSV", "I"])
+@pytest.mark.parametrize("step", [DecodeImage, lambda source: CenterCrop(source, [2, 3])])
+def test_a_pillow_image_of_any_mode_becomes_rgb(mode, step):
+    picture = Image.new("RGB", (3, 2), (255, 153, 51)).convert(mode)
+    [sample] = step(Memory([{"image": picture}]))
+    assert np.array_equal(sample["image"], picture.convert("RGB"))
 
 
 @pytest.mark.parametrize("values", [(-1, 1), (-0.3, 1), (0.5, np.nan), (0.5, np.inf)])
 def test_floats_that_fit_no_range_are_refused(values):
-    with pytest.raises(DataError, match="fits no usual scale"):
+    with pytest.raises(DataError, match="outside the range"):
         decode(floats(*values))
 
 

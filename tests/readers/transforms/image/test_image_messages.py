@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from feedline.readers import DataError
+from feedline.readers import ConfigError, DataError
 from support import config_of, encoded, picture, read
 
 FRACTIONS = picture().astype(np.float32) / 255
@@ -21,15 +21,18 @@ def normalized(image, step):
         (picture(), {"mean": [124, 116, 104], "std": [58, 57, 57]}),
         (picture(), {"mean": 127.5, "std": 1}),
         (picture(), {"mean": 0, "std": 255}),
-        (FRACTIONS, {}),
-        (FRACTIONS.astype(np.float64) * 2 - 1, {"layout": "HWC"}),
     ],
 )
-def test_a_scale_that_flattens_the_image_draws_one_warning(image, options, caplog):
-    normalized(image, {"normalize": {**options, "scale": 1}})
-    assert not caplog.records
-    normalized(image, {"normalize": options})
-    assert ["Set scale: 1" in record.getMessage() for record in caplog.records] == [True]
+def test_a_mean_in_levels_is_taken_in_levels(image, options):
+    expected = (image - np.array(options["mean"])) / options["std"]
+    np.testing.assert_allclose(normalized(image, {"normalize": {**options, "layout": "HWC"}}), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("image", [FRACTIONS, FRACTIONS.astype(np.float64) * 2 - 1, picture().astype(np.uint16) * 257])
+def test_values_that_do_not_run_to_255_need_a_scale(image):
+    with pytest.raises(ConfigError, match="Set `scale`"):
+        normalized(image, "normalize")
+    assert np.allclose(normalized(image, {"normalize": {"scale": 1, "layout": "HWC"}}), image * 2.0 - 1, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Masks, boxes and points stay on their shapes."""
 
-import logging
-
 import cv2
 import numpy as np
 import pytest
@@ -14,7 +12,7 @@ from support import config_of, encoded, read
 
 NAMED = {"masks": ["mask", "instances"], "boxes": ["boxes"], "points": ["points"]}
 NAMED["per_object"] = ["names", "instances", "points", "polygons"]
-TURNING = ("random_rotation",)
+TURNING = ("random_rotation", "rand_augment")
 
 
 def scene(rng):
@@ -53,6 +51,7 @@ def some_steps(rng):
         "random_horizontal_flip": {},
         "random_vertical_flip": {},
         "random_rotation": {"degrees": 180, "expand": bool(rng.integers(2))},
+        "rand_augment": {"operations": ["shear_x", "shear_y", "translate_x", "rotate"], "magnitude": 0.3},
         "random_scale": {"scale": [0.7, 1.4]},
         "resize_for_detection": {"multiple": 8},
         "random_text_crop": {"size": size(), "min_side": 0.5},
@@ -77,7 +76,7 @@ def assert_on_shapes(sample, tight):
     assert sample["names"] == [f"shape {label}" for label in labels]
     assert len(sample["boxes"]) == len(sample["instances"]) == len(sample["points"]) == len(labels)
     for label in range(3):
-        shape = image[..., label] > 127
+        shape = image[..., label] > 135  # Above rand_augment's fill.
         assert not core(shape != (mask == label + 1)).any()
         if label not in labels:
             assert not core(shape).any()
@@ -144,9 +143,9 @@ def test_values_for_each_box_go_with_it_and_the_spec_holds():
     check_reader(config, workers=[1])
 
 
-def test_fields_that_nobody_named_stay_as_they_are():
-    data = scenes(2)
-    for sample, before in zip(read(config_of("memory", {"center_crop": 20}, data=data)), data, strict=True):
+def test_fields_that_are_declared_as_values_stay_as_they_are():
+    data, spec = scenes(2), {"boxes": {"role": "value"}}
+    for sample, before in zip(read(config_of("memory", {"center_crop": 20}, data=data, spec=spec)), data, strict=True):
         assert all(np.array_equal(sample[name], before[name]) for name in ("mask", "boxes", "labels", "points"))
 
 
@@ -216,6 +215,7 @@ def test_letterbox_says_how_to_map_back():
     back = (sample["boxes"].reshape(2, 2) - sample["letterbox_offset"]) / sample["letterbox_scale"]
     assert back.ravel().tolist() == [10, 5, 20, 25]
     assert sample["image"][:, 0, 0].tolist() == [114] * 20 + [0] * 60 + [114] * 20
+    del data[0]["boxes"]
     [sample] = read(config_of("memory", {"letterbox": {"size": 100, "enlarge": False, "center": False}}, data=data))
     assert (sample["image"][..., 0] == 0).sum() == (sample["image"][:30, :50, 0] == 0).sum() == 1500
 
@@ -248,15 +248,19 @@ def test_boxes_cannot_move_after_batch():
         read(config_of("memory", {"resize": {"size": [9, 9], **NAMED}}, {"batch": 1}, FLIP, data=scenes(2)))
 
 
-@pytest.mark.parametrize(
-    ("field", "interpolation", "warned"),
-    [("mask", "bilinear", True), ("seg", "area", True), ("mask", "nearest", False)],
-)
-def test_smoothing_what_looks_like_a_mask_draws_a_warning(field, interpolation, warned, caplog):
-    step = {"resize": {"size": 9, "field": field, "interpolation": interpolation}}
-    with caplog.at_level(logging.WARNING):
-        read(config_of("memory", step, data=[{field: IDS.repeat(9, 0).repeat(9, 1)}]))
-    assert ("interpolation: nearest" in caplog.text) == warned
+@pytest.mark.parametrize(("field", "interpolation"), [("mask", "bilinear"), ("seg", "area")])
+def test_what_looks_like_a_mask_is_not_smoothed(field, interpolation):
+    step, data = {"resize": {"size": 9, "field": field, "interpolation": interpolation}}, [{field: IDS}]
+    with pytest.raises(ConfigError, match="interpolation: nearest"):
+        read(config_of("memory", step, data=data))
+    assert read(config_of("memory", step, data=data, spec={field: {"role": "image"}}))
+
+
+@pytest.mark.parametrize("step", ["resize", "letterbox", "resize_pad"])
+def test_a_known_mask_in_a_step_of_its_own_gets_no_new_ids(step):
+    steps = "decode_mask", {step: {"size": [17, 40], "field": "mask"}}
+    [sample] = read(config_of("memory", *steps, data=[{"mask": encoded(np.dstack([IDS * 20] * 3))}]))
+    assert set(np.unique(sample["mask"])) - {255} == {0, 20, 40, 60}
 
 
 @pytest.mark.parametrize("order", [1, -1])
