@@ -13,6 +13,7 @@ from ...errors import DataError, log, require
 from ...file_reader import FileReader
 from ...storage.locations import PathName, expand, is_url, read_bytes, shown
 from ...storage.ranges import RangeFile
+from ...storage.roots import Root
 from ...storage.textfile import as_utf8
 from . import shapes
 from .index import Index, clipped
@@ -59,7 +60,7 @@ class Coco(FileReader):
         if masks:
             shapes.run_length_tools()
         self.root = os.fspath(root) if is_url(root) else os.path.abspath(os.path.expanduser(root))
-        self.masks = masks
+        self.files, self.masks = Root(self.root), masks
         self.file = _one_file(path)
         stored = read_bytes(self.file.path)
         utf8 = as_utf8(stored, self.file.name, encoding)
@@ -197,13 +198,12 @@ class Coco(FileReader):
         return json.loads(self.file.read(start, length) if self.text is None else self.text[start : start + length])
 
     def _file_bytes(self, name: str) -> bytes:
-        paths = [each if is_url(each) else os.path.join(self.root, each) for each in (name, name.replace("\\", "/"))]
-        for path in dict.fromkeys(paths):
-            try:
-                return read_bytes(path)
-            except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-                continue
-        raise DataError(f"no image file at {shown(paths[0])!r}. Correct `root` or its file_name.", "missing file")
+        if (found := self.files.read(name)) is None:
+            raise DataError(
+                f"no image file at {shown(self.files.located(name))!r}. Correct `root` or its file_name.",
+                "missing file",
+            )
+        return found[1]
 
     def close(self) -> None:
         self.file.close()

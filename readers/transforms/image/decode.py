@@ -79,7 +79,7 @@ class DecodeImage(ImageTransform):
         stated = pixels_of(roles, field).exif
         require(
             None in (exif, stated) or exif == stated,
-            f"The labels of '{field}' were read for exif: {str(stated).lower()}. Set `exif` in the file reader instead.",
+            f"The labels of '{field}' were read for exif: {str(stated).lower()}. Set `exif` in the reader instead.",
         )
         exif = stated if exif is None else exif
         self.exif, self.exif_is_given = exif is not False, exif is not None
@@ -204,9 +204,7 @@ class DecodeImage(ImageTransform):
                 and self.color == "gray"
                 and MASK_NAME.search(self.field)
             ):
-                raise ConfigError(
-                    f"'{self.field}' has a palette, whose ids would become greys. Use decode_mask for it."
-                )
+                raise ConfigError(f"'{self.field}' has a palette, whose ids would become greys. Use decode_mask.")
             image = decode_raster(data, header, self.color, self.background, self._white_of)
             orientation, shrink = header.orientation, 1
         return (upright(image, orientation) if orientation > 1 and self.exif else image), shrink

@@ -14,7 +14,8 @@ from ...engine.spec import missing_field
 from ...errors import ConfigError, DataError, require, require_count
 from ...host.imports import optional
 from ...host.opencv import cv2, load_opencv
-from ...storage.locations import PathName, is_url, read_bytes, shown
+from ...storage.locations import PathName, is_url, shown
+from ...storage.roots import Root
 from ...transform import Transform
 from .decode import file_bytes, thinned, upright
 from .following import note_labels_on, steps_that_move
@@ -77,6 +78,7 @@ class DecodeMask(Transform):
         self.root = (
             None if root is None else os.fspath(root) if is_url(root) else os.path.abspath(os.path.expanduser(root))
         )
+        self.files = Root(self.root or "")
         self.table = None if colors is None else _color_table(colors)
         names = tuple(map(str, classes)) if isinstance(classes, Sequence) else ()
         self.count = len(classes) if isinstance(classes, Sequence) else classes
@@ -117,17 +119,14 @@ class DecodeMask(Transform):
         if is_pillow(value):
             value = np.asarray(value if self.table is None else value.convert("RGB"))
         if isinstance(value, (str, os.PathLike)):
-            path = os.fspath(value) if is_url(value) else os.path.join(self.root or "", value)
-            if "\\" in path and not is_url(path) and not os.path.exists(path):  # A list that was written on Windows.
-                path = path.replace("\\", "/")
+            entry = os.fspath(value)
             try:
-                mask = self._fitted(self._decoded(read_bytes(path)), sample)
-            except (FileNotFoundError, IsADirectoryError):
-                raise DataError(
-                    f"no mask file at {shown(path)!r}. Correct its name or `root`.", "missing file"
-                ) from None
+                path, data = self.files.read(entry) or (self.files.located(entry), None)
+                mask = None if data is None else self._fitted(self._decoded(data), sample)
             except DataError as error:
-                raise DataError(f"{shown(path)!r}: {error}", error.reason) from None
+                raise DataError(f"{shown(self.files.located(entry))!r}: {error}", error.reason) from None
+            if mask is None:
+                raise DataError(f"no mask file at {shown(path)!r}. Correct its name or `root`.", "missing file")
         elif isinstance(value, np.ndarray) and value.ndim > 1 and value.dtype.kind in "biu":
             mask = self._fitted(self._ids(value), sample)
         elif (data := file_bytes(value, self.field)) is not None:

@@ -69,7 +69,9 @@ def test_the_example_in_the_docs_runs():
 
 
 def test_a_mask_is_padded_with_its_own_fill():
-    step = {"albumentations": {"transforms": [{"Pad": {"padding": 2}}], "masks": "mask"}}
+    step = {
+        "albumentations": {"transforms": [{"Pad": {"padding": 2}}], "masks": "mask", "boxes": "boxes", "per_object": []}
+    }
     assert read(config_of("memory", step, data=scenes(1)))[0]["mask"][0, 0] == 255
 
 
