@@ -4,7 +4,7 @@ import inspect
 import json
 import os
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -21,11 +21,20 @@ Json = dict[str, Any]
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
 _REFERENCE, _SECTION_OF_A_READER = {"$ref": "#/definitions/reference"}, {"$ref": "#/definitions/section"}
 _IMPORTED = {"type": "string", "pattern": ",", "description": "Your own, as module,Name"}
+_SCHEDULE = {
+    "type": "object",
+    "properties": {"by_epoch": {"anyOf": [{"type": "object"}, _REFERENCE]}},
+    "required": ["by_epoch"],
+    "additionalProperties": False,
+}
 _TEXTS = {"type": ["string", "array", "null"], "items": {"type": "string"}}
 
 
-def json_schema() -> Json:
-    """Draft 7, which most editors read. No key of a section is required, since it may come from another file."""
+def json_schema(training: Mapping[str, Any] | None = None) -> Json:
+    """Draft 7, which most editors read. No key of a section is required, since it may come from another file.
+
+    `training` has the signature of each of the launch's sections. In a list, it is that of each entry of the section.
+    """
     readers, steps = _named()
     common = {**_properties(_SECTION), REPLACE: {"type": "boolean"}}
     common["reader_function"] = _either({"enum": list(readers)}, _IMPORTED)
@@ -35,7 +44,7 @@ def json_schema() -> Json:
         "properties": common,
         "allOf": [_keys_of_reader(name, target, common) for name, target in readers.items()],
     }
-    shared = {name: common[name] for name in ("seed", "num_workers", "on_error", "max_bad_share")}
+    shared = {name: common[name] for name in ("seed", "num_workers", "threads", "on_error", "max_bad_share")}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "feedline config",
@@ -45,8 +54,19 @@ def json_schema() -> Json:
             "Global": {"type": ["object", "null"], "properties": {**shared, "plugins": _TEXTS, "reader_yml": _TEXTS}},
             **{name: _either(_SECTION_OF_A_READER, {"type": "null"}) for name in SECTIONS.values()},
         },
+        # Other trainers have sections of these names too.
+        "if": {"properties": {"Model": {"required": ["function"]}}, "required": ["Model"]},
+        "then": {"properties": {name: _launch_section(kind) for name, kind in (training or {}).items()}},
         "definitions": {"reference": {"type": "string", "pattern": r"\$\{"}, "section": section},
     }
+
+
+def _launch_section(kind: Any) -> Json:
+    if isinstance(kind, list):
+        keys = {"properties": {REPLACE: True}, "additionalProperties": _launch_section(kind[0])}
+    else:
+        keys = {"properties": {**_properties(Schema(kind)), REPLACE: True}, "additionalProperties": False}
+    return {"if": {"type": "object"}, "then": keys, "else": _either({"type": "null"})}
 
 
 def _named() -> tuple[Json, Json]:
@@ -83,13 +103,17 @@ def _step(steps: Json) -> Json:
     bare, with_options = [], {}
     for name, target in steps.items():
         schema = Schema(target, skip=0 if isinstance(target, type) and not is_reader_class(target) else 1)
-        options = _properties(schema, ("rng",))
-        required = [n for n, p in schema.parameters.items() if p.default is p.empty and n not in ("mode", "rng")]
+        options = _properties(schema, ("rng", "epoch"))
+        for option in options.values():
+            option["anyOf"].append(_SCHEDULE)
+        required = [
+            n for n, p in schema.parameters.items() if p.default is p.empty and n not in ("mode", "rng", "epoch")
+        ]
         only_first = required in ([], list(options)[:1])
         short = [{"allOf": [next(iter(options.values())), {"not": {"type": "null"}}]}] if options and only_first else []
         with_options[name] = {
             "description": inspect.cleandoc(target.__doc__ or ""),
-            "if": {"type": "object"},
+            "if": {"type": "object", "not": {"required": ["by_epoch"]}},
             "then": {"properties": options, "required": required, "additionalProperties": schema.open_ended},
             "else": _either(*short, *([] if required else [{"type": "null"}])),
         }
@@ -125,7 +149,10 @@ def _value(hint: Any) -> Json:
         elif kind in SEQUENCES:
             alike = inner and (kind is not tuple or len(set(inner) - {...}) == 1)
             item = _value(inner[0] if alike else Any)
-            forms += [{"type": "array", "items": item}, {"type": ["string", "number", "boolean"], **item}]
+            forms += [
+                {"type": "array", "items": {"anyOf": [item, _SCHEDULE]}},
+                {"type": ["string", "number", "boolean"], **item},
+            ]
         elif kind in MAPPINGS:
             forms.append({"type": "object"})
         else:

@@ -6,7 +6,7 @@ from typing import Any
 from ..base import ReaderBase
 from ..holder import ReaderHolder
 from ..pytorch import TorchLoader
-from ..pytorch.in_step import with_all_ranks
+from ..pytorch.in_step import Copies, with_all_ranks
 from ..pytorch.loops import TrainingLoop
 
 __all__ = ["prepare"]
@@ -22,15 +22,21 @@ def prepare(
     loader = (
         reader if isinstance(reader, TorchLoader) else TorchLoader(reader, accelerator.device, pin_memory, prefetch)
     )
-    loader._usual_loop = TrainingLoop(replicas(accelerator))
+    loader._usual_loop = TrainingLoop(copies_of(accelerator))
     accelerator.register_for_checkpointing(_ReaderState(loader))
     return loader
 
 
-def replicas(accelerator: Any) -> int:
-    """The number of copies of the model. Under tensor or context parallelism, several ranks make one."""
+def copies_of(accelerator: Any, tensor_parallel: int = 1) -> Copies:
+    """Under tensor or context parallelism, several neighbouring ranks make one copy of the model."""
     parallelism = getattr(accelerator, "parallelism_config", None)
-    return int(accelerator.num_processes // getattr(parallelism, "non_data_parallel_size", 1))
+    deepspeed = getattr(getattr(accelerator, "deepspeed_plugin", None), "deepspeed_config", {})
+    ranks = max(
+        tensor_parallel,
+        getattr(parallelism, "non_data_parallel_size", 1),
+        deepspeed.get("tensor_parallel", {}).get("autotp_size", 1),
+    )
+    return Copies(accelerator.num_processes // ranks, accelerator.process_index // ranks)
 
 
 class _ReaderState:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from ..errors import ConfigError, log
+from ..errors import ConfigError
 
 #: (rank, number of ranks). These come before JAX, because asking JAX starts its backend.
 _EXPLICIT = (("RANK", "WORLD_SIZE"), ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"), ("HOROVOD_RANK", "HOROVOD_SIZE"))
@@ -87,15 +87,7 @@ def _jax_ranks() -> tuple[int, int] | None:
 def _scheduled_ranks() -> tuple[int, int] | None:
     mpi, slurm = _first_set(_MPI), _slurm_ranks()
     # srun's tasks may inherit "0 of 1" from the MPI plug-in of the shell that started them.
-    if slurm is None or (mpi and (mpi[1] > 1 or _outside_srun())):
-        return mpi
-    if slurm[1] > 1 and _outside_srun():
-        log.warning(
-            "This process counts as one of Slurm's %d tasks, but srun did not start it. If it is the only "
-            "one, set RANK=0 and WORLD_SIZE=1, or a shard will hold only a part of the data.",
-            slurm[1],
-        )
-    return slurm
+    return mpi if slurm is None or _outside_srun() or (mpi and mpi[1] > 1) else slurm
 
 
 def _slurm_ranks() -> tuple[int, int] | None:

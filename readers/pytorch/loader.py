@@ -58,7 +58,9 @@ class TorchLoader(torch.utils.data.IterableDataset):  # type: ignore[misc,name-d
         self._pass = object()
         #: The loop of the latest pass, and the one to assume where the caller is no trainer. Adapters set the second.
         self._loop = self._usual_loop = Loop()
-        self._has_fed_lightning = self._finished = False
+        self._finished = False
+        #: Which fit began the latest pass under Lightning, after how many steps; and the place then.
+        self._lightning_start: tuple[tuple[int, int], dict[str, Any]] | None = None
         #: For a loop that reads ahead: the places before the last batches, and how many this pass has handed over.
         self._earlier: deque[_Place | None] = deque(maxlen=2)
         self._handed_over = 0

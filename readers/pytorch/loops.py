@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..holder import ReaderHolder
-from .in_step import checked_across_ranks
+from .in_step import Copies, checked_across_ranks
 
 
 class Loop:
@@ -30,13 +30,13 @@ class Loop:
 
 
 class TrainingLoop(Loop):
-    """A loop in which all ranks step together. There are `replicas` copies of the model, each with data of its own."""
+    """A loop in which all ranks step together."""
 
-    def __init__(self, replicas: int) -> None:
-        self._replicas = replicas
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
 
     def begin(self, reader: ReaderHolder) -> None:
         reader.ranks_checked = True
 
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
-        return checked_across_ranks(reader, begun, self._replicas)
+        return checked_across_ranks(reader, begun, self._copies)

@@ -5,13 +5,16 @@ and stores only rank 0's state. The loop's own counters make up for all three.
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from .. import state as states
-from ..errors import StateError
+from ..engine import Epoch
+from ..errors import StateError, require
 from ..holder import ReaderHolder
-from .in_step import checked_across_ranks, with_all_ranks, world_size
+from ..rules import FIX_THE_STEPS
+from .in_step import Copies, checked_across_ranks, with_all_ranks, world_size
 from .loops import Loop
 
 
@@ -38,13 +41,28 @@ class LightningLoop(Loop):
     def batches(self, reader: ReaderHolder, begun: Iterator[Any]) -> Iterator[Any]:
         self._first_step = self._progress.total.processed
         self._unaware = not is_resuming(self._fit) and not reader._placed
+        self._require_version(reader)
         if not self._place(reader):
             return iter(())
+        if self._fit.trainer.overfit_batches and not states.is_mid_epoch(reader.state_dict()):
+            reader.epoch = 0  # The same batches in each epoch.
         batches = iter(reader)
         if not self._alone:
-            replicas = (self._fit.trainer.distributed_sampler_kwargs or {}).get("num_replicas", world_size())
-            batches = checked_across_ranks(reader, batches, replicas, not self._regrouped, self._most_batches())
+            sampler = self._fit.trainer.distributed_sampler_kwargs or {}
+            copies = Copies(
+                sampler.get("num_replicas", world_size()), sampler.get("rank", self._fit.trainer.global_rank)
+            )
+            batches = checked_across_ranks(reader, batches, copies, not self._regrouped, self._most_batches())
         return self._watched(batches)
+
+    def _require_version(self, reader: ReaderHolder) -> None:
+        version = sys.modules[type(self._fit).__module__.partition(".")[0]].__version__
+        require(
+            tuple(map(int, version.split(".")[:2])) >= (2, 6)
+            or reader.reader.row_count(Epoch(reader.seed)) is not None,
+            f"Lightning {version} would resume a reader of unknown length in the wrong epoch. Upgrade to 2.6 or "
+            f"later, or {FIX_THE_STEPS}",
+        )
 
     def _most_batches(self) -> float:
         """How far into this epoch `limit_train_batches` and `max_steps` let the loop go."""
@@ -71,17 +89,28 @@ class LightningLoop(Loop):
 
     def _place(self, reader: ReaderHolder) -> bool:
         """Move the reader to where the loop is. False if the loop is going to end an epoch that has nothing left."""
-        epochs, first_fit = self._fit.epoch_progress.current, not self._loader._has_fed_lightning
-        self._loader._has_fed_lightning = True
-        if not is_resuming(self._fit):
-            if first_fit and not reader._placed:
-                reader.epoch = epochs.processed
-            return True
+        earlier, now = self._loader._lightning_start, (id(self._fit), self._progress.total.processed)
+        has_batches = True
+        if is_resuming(self._fit):
+            has_batches = self._resume(reader)
+        elif earlier is None and not reader._placed:
+            reader.epoch = self._fit.epoch_progress.current.processed
+        elif earlier and earlier[0] == now and not reader._placed:  # It reads ahead in a new loader, then starts anew.
+            reader.load_state_dict(earlier[1])
+        self._loader._lightning_start = now, reader.state_dict()
+        return has_batches
+
+    def _resume(self, reader: ReaderHolder) -> bool:
+        epochs = self._fit.epoch_progress.current
         steps = self._progress.current
         new_epoch = not self._fit.epoch_loop.restarting or not steps.processed
         ended = not new_epoch and self._last_batch_is_done()
         if not reader._placed and (unloaded := self._unloaded_state()):
-            reader.load_state_dict(unloaded)
+            try:
+                reader.load_state_dict(unloaded)
+            except StateError:  # A program that builds a reader for each epoch may change it between two.
+                if not self._fit.trainer.reload_dataloaders_every_n_epochs or not (new_epoch or ended):
+                    raise
         if not reader._placed:
             if not new_epoch and not ended:
                 raise _no_place("in mid-epoch, and the checkpoint has no reader state, since a DataLoader hides it")

@@ -1,4 +1,4 @@
-"""Overrides that can have no effect. They only draw a warning, since a trainer may read any key."""
+"""Overrides that can have no effect. A trainer may read any key, so a + in front says that a new one is meant."""
 
 import difflib
 import inspect
@@ -10,10 +10,13 @@ from .inheritance import BASE
 from .keys import SECTIONS, Config, step_name
 from .yaml_file import Key
 
-_SHARED_KEYS = ("seed", "num_workers", "on_error", "max_bad_share", "plugins", "reader_yml", "decorators")
+_OF_THE_LAUNCH = ("Model", "Loss", "Optimizer", "Scheduler", "Metrics", "Trainer")
+#: Its trainer reads many keys that its files leave out, such as use_xpu beside use_gpu.
+_PADDLEOCR = {"Architecture", "Train"}
+_SHARED_KEYS = ("seed", "num_workers", "threads", "on_error", "max_bad_share", "plugins", "reader_yml", "decorators")
 
 
-def why_futile(config: Config, key: Key, before: dict[Any, list[Any]], referenced: set[Key]) -> str | None:
+def why_futile(config: Config, key: Key, before: dict[Any, list[Any]], referenced: set[Key], added: bool) -> str | None:
     """What is wrong with an override of this key. `before` has the files' sections, and the keys of each."""
     if any(key[: len(target)] == target or target[: len(key)] == key for target in referenced):
         return None
@@ -24,18 +27,27 @@ def why_futile(config: Config, key: Key, before: dict[Any, list[Any]], reference
         if section not in before and "reader_function" not in {**settings, **_mapping(config[section])}:
             return f"the config has no {section} to change."
         return _outranked(config, key, settings)
+    reason = None if added or _PADDLEOCR & before.keys() else _astray(config, key, before)
+    return reason and f"{reason} For a new key that your own code reads, write -o +{config.dotted(key)}=..."
+
+
+def _astray(config: Config, key: Key, before: dict[Any, list[Any]]) -> str | None:
+    section = key[0]
     if section == "Global":
         known = before.get("Global", [])
         if len(key) < 2 or key[1] in (*known, *_SHARED_KEYS) or _a_reader_takes(config, key[1]):
             return None
         if step := next(_steps_with(config, key[1]), None):
             return f"steps do not read Global. Set {step}.{key[1]}."
+        if key[1] in before.get("Trainer", ()):
+            return f"Global had no key '{key[1]}'. Did you mean 'Trainer.{key[1]}'?"
         return _misspelt(key[1], [*known, *_SHARED_KEYS], "Global had no key")
-    if section in before:
+    if section in (*before, *_OF_THE_LAUNCH):
         return None
-    if owner := next((name for name in ("Global", *SECTIONS.values()) if section in before.get(name, ())), None):
+    keys = {**before, "Global": [*before.get("Global", ()), *_SHARED_KEYS]}
+    if owner := next((name for name in ("Global", *before) if section in keys[name]), None):
         return f"it names no section. Did you mean '{owner}.{section}'?"
-    return _misspelt(section, [*before, "Global", *SECTIONS.values()], "the config had no section")
+    return _misspelt(section, [*before, "Global", *SECTIONS.values(), *_OF_THE_LAUNCH], "the config had no section")
 
 
 def _outranked(config: Config, key: Key, settings: dict[Any, Any]) -> str | None:

@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 from ...readers import ConfigError, DataError
-from ...readers.errors import log
 from ...readers.storage.textfile import as_utf8
 from .keys import Config
 from .limits import Budget, Limits
@@ -40,7 +39,7 @@ class _Family:
         own, real = self._parsed(name), os.path.realpath(os.path.expanduser(name))
         for section, keys in own.items():
             if isinstance(keys, dict) and BASE in keys:
-                log.warning("%s%s has no effect in a section. Move it to the top.", own.place((section, BASE)), BASE)
+                raise own.error((section, BASE), "it has no effect in a section. Move it to the top.")
         if BASE not in own:
             return {real: own}
         line = {**children, real: name}

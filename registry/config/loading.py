@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 from ...readers import ConfigError
-from ...readers.errors import log
 from ...readers.storage.locations import PathName
 from ..names import BUILT_IN
 from .futile import why_futile
@@ -31,9 +30,9 @@ def load_config(
 ) -> dict[str, Any]:
     """Read a YAML file over its `_base_`, lay `Global.reader_yml` and `a.b=c` overrides over it, and resolve `${}`."""
     limits = Limits(max_bytes, max_depth, max_values)
-    changes = [
-        _parse_override(text, limits) for text in ([overrides] if isinstance(overrides, str) else overrides or ())
-    ]
+    texts = [overrides] if isinstance(overrides, str) else list(overrides or ())
+    changes = [_parse_override(text.removeprefix("+"), limits) for text in texts]
+    added = {dotted for text, (dotted, _) in zip(texts, changes, strict=True) if text.startswith("+")}
     config = read_with_bases(os.fspath(path), limits)
     if reader_file := _reader_file(config, changes, limits):
         with config.at(("Global", "reader_yml")):
@@ -47,8 +46,8 @@ def load_config(
     config = resolved(config, limits, referenced)
     for key, dotted in changed:
         still_set = config.places.get(key) == f"-o {dotted}"
-        if still_set and (reason := why_futile(config, key, before, referenced)):
-            log.warning("-o %s has no effect on the readers: %s", config.dotted(key), reason)
+        if still_set and (reason := why_futile(config, key, before, referenced, dotted in added)):
+            raise ConfigError(f"-o {config.dotted(key)} would have no effect: {reason}")
     return config
 
 
@@ -61,7 +60,7 @@ def as_config(config: Mapping[str, Any] | PathName) -> Config:
     if isinstance(config, Config):
         return config
     if BASE in config:
-        log.warning("%s has no effect in a config that was loaded elsewhere. Pass the file's path instead.", BASE)
+        raise ConfigError(f"{BASE} has no effect in a config that was loaded elsewhere. Pass the file's path instead.")
     return _of_omegaconf(config) if is_omegaconf(config) else resolved(Config(config), Limits())
 
 

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ...readers import ConfigError, Memory
-from ...readers.errors import suggest, warn_once
+from ...readers.errors import suggest
 from .keys import SECTIONS, Config, list_position, step_name
 from .limits import Budget, Limits
 from .omega import from_omegaconf, is_omegaconf
@@ -32,7 +32,7 @@ def resolved(config: Config, limits: Limits, referenced: set[Key] | None = None)
     if referenced is not None:
         referenced.update(resolver.referenced)
     result = Config(values, config.places)
-    result.unresolved, result.written = config.unresolved, (config, limits)
+    result.unresolved, result.written = config.unresolved | resolver.unresolved, (config, limits)
     return result
 
 
@@ -65,6 +65,10 @@ class _Resolver:
         #: The ids of the dicts and lists met so far. In a config that Python made, aliases are shared objects.
         self.met: set[int] = set()
         self.referenced: set[Key] = set()
+        #: Why a reference stays. That is an error once a reader or the launch uses the key.
+        self.unresolved: dict[Key, str] = {}
+        #: The key whose references are being followed.
+        self._asking: Key = ()
 
     def value_at(self, key: Key, value: Any) -> Any:
         try:
@@ -77,6 +81,8 @@ class _Resolver:
             return from_omegaconf(value, key, self.config.unresolved)
         if trail:
             self._spend(key, value)
+        else:
+            self._asking = key
         if type(value) in (dict, list):
             if not trail and id(value) in self.met:
                 self._spend(key, value)
@@ -129,6 +135,7 @@ class _Resolver:
             target, target_key = self._find(dotted)
         except ConfigError as error:
             if not self.strict:
+                self.unresolved[self._asking] = f"{match[0]} leads nowhere. Correct it, or write $${{ for ${{."
                 return match[0]
             raise self.config.error(key, f"{match[0]} leads nowhere: {error}") from None
         self.referenced.add(target_key)
@@ -142,8 +149,7 @@ class _Resolver:
             advice = f"the environment variable {name} is not set. Set it, or write a default: ${{env:{plain},VALUE}}."
             if self.strict:
                 raise self.config.error(key, advice)
-            if key[0] == "Global":  # The key may be the trainer's, which has its own meaning for the text.
-                warn_once((self.config.place(key), key, name), str(self.config.error(key, advice)))
+            self.unresolved[self._asking] = advice
             return match[0]
         if text is None and "${" in default:
             return self.expand(default, key, trail)

@@ -5,8 +5,9 @@ import json
 
 from ...registry.config.loading import as_config
 from ...registry.json_schema import json_schema
-from ...registry.names import import_plugins
+from ...registry.names import import_plugins_of
 from ..common import add_config_arguments, config_from
+from ..training.sections import SECTIONS, Metric
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +16,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     if options.config:  # For the names that its plug-ins add.
-        config = as_config(config_from(options))
-        settings = config.get("Global")
-        plugins = (settings.get("plugins") if isinstance(settings, dict) else None) or []
-        with config.at(("Global", "plugins")):
-            import_plugins(plugins if isinstance(plugins, list) else [plugins])
-    print(json.dumps(json_schema(), indent=1))
+        import_plugins_of(as_config(config_from(options)))
+    print(json.dumps(json_schema({**SECTIONS, "Metrics": [Metric]}), indent=1))

@@ -93,6 +93,8 @@ class Sections:
 def read_sections(config: Config) -> Sections:
     given = {name: section for name, section in config.items() if section is not None}
     for name in given.keys() - {*SECTIONS, "Metrics"}:
+        if name in Schema(Trainer).parameters and config.places.get((name,), "").startswith("-o "):
+            raise config.error((name,), f"it names no section. Did you mean 'Trainer.{name}'?")
         for meant in (*SECTIONS, "Metrics"):
             if meant not in given and str(name).lower().rstrip("s").replace("iser", "izer") == meant.lower().rstrip(
                 "s"

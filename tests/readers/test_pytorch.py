@@ -1,5 +1,7 @@
+import collections
 import gc
 import json
+import types
 
 import numpy as np
 import pytest
@@ -154,3 +156,25 @@ def test_a_reader_as_a_map_style_data_set_is_refused_with_the_remedy(shuffle):
 
     with pytest.raises(ConfigError, match="TorchLoader"):
         list(DataLoader(reader_main(numbers(4), "train"), shuffle=shuffle))
+
+
+@with_and_without_prefetch
+def test_origins_are_those_of_the_batch_in_use_and_a_look_costs_no_epoch(prefetch):
+    loader = loader_of(numbers(12, "shuffle", {"batch": 2}), prefetch=prefetch)
+    next(iter(loader))
+    assert [loader.origins for _ in loader] == [loader.reader.origins_at(step) for step in range(6)]
+
+
+def test_tensors_in_any_container_reach_the_device_and_cuda_waits_for_the_first_pass(monkeypatch):
+    import torch
+
+    pair, asked = collections.namedtuple("pair", "ids mask"), []
+    held = {"a": collections.UserDict(b=pair(np.zeros(2), types.MappingProxyType({"c": torch.ones(2)})))}
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: asked.append(1))
+    config = numbers(2, {"batch": {"batch_size": 2, "collate": lambda _: held}})
+    loader = loader_of(config, device="meta", pin_memory=True)
+    assert not asked
+    [batch] = loader
+    assert type(batch["a"]) is collections.UserDict
+    assert (batch["a"]["b"].ids.device.type, batch["a"]["b"].mask["c"].device.type) == ("meta", "meta")
+    assert isinstance(held["a"]["b"].ids, np.ndarray)

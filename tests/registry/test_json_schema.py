@@ -6,8 +6,8 @@ import yaml
 from feedline.readers import ConfigError
 from feedline.registry import load_config
 from feedline.registry.config.loading import as_config
-from feedline.registry.json_schema import json_schema
 from feedline.registry.plan import plan_section
+from feedline.scripts.training.sections import read_sections
 from support import ROOT, needs, run_feedline
 
 pytestmark = needs("jsonschema")
@@ -21,7 +21,7 @@ def checker(schema):
 
 @pytest.fixture(scope="module")
 def editor():
-    return checker(json.loads(json.dumps(json_schema(), allow_nan=False)))
+    return checker(json.loads(run_feedline("schema").stdout, parse_constant=pytest.fail))
 
 
 def test_every_shipped_config_is_accepted_as_written_and_as_resolved(editor):
@@ -45,6 +45,9 @@ def test_every_shipped_config_is_accepted_as_written_and_as_resolved(editor):
         ("reader_function: concat, readers: [{reader_function: memory, dta: []}]", False),
         ("reader_function: label_lists", False),
         ("reader_function: shuffle", False),
+        ("threads: 4, decorators: [{batch: {by_epoch: {'0': 8, '3': 4}}}]", True),
+        ("decorators: [{resize: {size: [32, {by_epoch: {'0': 8}}], interpolation: {by_epoch: {'0': nearest}}}}]", True),
+        ("decorators: [{batch: {batch_size: {by_epoch: 8}}}]", False),
         ("delimeter: x", False),
         ("on_error: skipp", False),
         ("num_workers: many", False),
@@ -87,3 +90,25 @@ def test_the_command_includes_a_configs_plugins(tmp_path, editor):
 
     assert ours.is_valid(config(radius=2)) and not editor.is_valid(config(radius=2))
     assert not ours.is_valid(config(radios=2)) and not ours.is_valid(config(radius="wide"))
+
+
+@pytest.mark.parametrize(
+    ("sections", "right"),
+    [
+        ("Trainer: {epochs: 3, precision: bf16, loggers: tensorboard}, Loss: null", True),
+        ("Metrics: {a: {function: f, targets: [{boxes: boxes}]}}, Scheduler: {function: f, interval: epoch}", True),
+        ("Trainer: {epoch: 3}", False),
+        ("Trainer: {precision: half}", False),
+        ("Loss: {function: f, target: [label]}", False),
+        ("Metrics: {a: {function: f, option: {}}}", False),
+        ("Optimizer: adam", False),
+    ],
+)
+def test_it_agrees_with_the_launch(editor, sections, right):
+    config = yaml.safe_load(f"{{Model: {{function: f, inputs: [x]}}, {sections}}}")
+    assert editor.is_valid(config) == right
+    if right:
+        read_sections(as_config(config))
+    else:
+        with pytest.raises(ConfigError):
+            read_sections(as_config(config))

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...base import ReaderBase
 from ...engine import walk
-from ...errors import require, warn_once
+from ...errors import require
 from ...holder import ReaderHolder
 from ...host.imports import optional
 from ...pytorch import TorchLoader
+from ...pytorch.in_step import Copies
 from ...pytorch.loops import TrainingLoop
-from ..accelerate import replicas
+from ..accelerate import copies_of
 from ..state_files import StepSizes, read_state, write_state
 from .evaluation import EvalBatches
 
@@ -41,7 +44,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
     _train_loader: TorchLoader | None = None
     #: The number of steps made, and the place then. A signal can have a checkpoint saved in the middle of a step.
     _before_step: tuple[int, dict[str, Any]] | None = None
-    _eval_batches: EvalBatches | None = None
 
     def _get_dataloader(self, dataset: Any, *args: Any, is_training: bool = False, **kwargs: Any) -> Any:
         if is_training:
@@ -51,13 +53,25 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
         loader = dataset if isinstance(dataset, TorchLoader) else TorchLoader(dataset)
         require(loader.reader.reader.batched, "This Trainer takes a reader's batches as they are. Add a `batch` step.")
         usual = self.data_collator is transformers.default_data_collator
-        if not usual and type(self.data_collator) is not transformers.DataCollatorWithPadding:
-            warn_once("collator", "The data_collator is not applied to a reader. Do its work in a `map` after `batch`.")
+        require(
+            usual
+            or type(self.data_collator) in (transformers.DataCollatorWithPadding, transformers.DefaultDataCollator),
+            "A reader makes its batches itself, so the data_collator would not be applied. Remove it from the Trainer, "
+            "and give it to the reader's `batch` step as `collate`.",
+        )
         if not is_training:
-            return EvalBatches(loader, self._model_inputs, self.accelerator)
+            return EvalBatches(loader, self._model_inputs, self.accelerator, self._copies())
+        require(
+            hasattr(transformers.Trainer, "get_resumed_dataloader"),
+            f"transformers {transformers.__version__} cannot resume a reader in mid-epoch. Upgrade to 5.27 or later, "
+            "or train with `feedline train`.",
+        )
         require(not self.args.auto_find_batch_size, "auto_find_batch_size cannot change a reader's batch size.")
-        loader._usual_loop, self._train_loader = TrainingLoop(replicas(self.accelerator)), loader
+        loader._usual_loop, self._train_loader = TrainingLoop(self._copies()), loader
         return _TrainBatches(loader, self._model_inputs)
+
+    def _copies(self) -> Copies:
+        return copies_of(self.accelerator, self.get_tp_size())
 
     def _model_inputs(self, batch: dict[str, Any]) -> dict[str, Any]:
         """What the Trainer's own collators do to the fields."""
@@ -70,12 +84,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
     def num_examples(self, dataloader: Any) -> int:
         if not isinstance(dataloader, (_TrainBatches, EvalBatches)):
             return int(super().num_examples(dataloader))
-        return len(dataloader) * self._batch_size(dataloader.loader) * replicas(self.accelerator)
+        return len(dataloader) * self._batch_size(dataloader.loader) * self._copies().number
 
     def get_total_train_batch_size(self, args: Any) -> int:
         if self._train_loader is None:
             return int(super().get_total_train_batch_size(args))
-        batches = args.gradient_accumulation_steps * replicas(self.accelerator)
+        batches = args.gradient_accumulation_steps * self._copies().number
         return int(self._batch_size(self._train_loader) * batches)
 
     def _batch_size(self, loader: TorchLoader) -> int:
@@ -122,15 +136,28 @@ class Trainer(transformers.Trainer):  # type: ignore[misc,name-defined]
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(dataloader, EvalBatches):
             return super().evaluation_loop(dataloader, *args, **kwargs)
-        usual_gather = vars(self)["gather_function"]
-        self._eval_batches, self.gather_function = dataloader, dataloader.gather
-        try:
-            return super().evaluation_loop(dataloader, *args, **kwargs)._replace(num_samples=dataloader.samples)
-        finally:
-            self._eval_batches, self.gather_function = None, usual_gather
+        step = self.prediction_step  # A subclass's own, which may never call ours.
 
-    def prediction_step(self, *args: Any, **kwargs: Any) -> Any:
-        loss, *rest = super().prediction_step(*args, **kwargs)
-        if self._eval_batches is not None:
-            self._eval_batches.loss_comes_next = loss is not None
-        return loss, *rest
+        def noting_the_loss(*args: Any, **kwargs: Any) -> Any:
+            results = step(*args, **kwargs)
+            dataloader.loss_comes_next = results[0] is not None
+            return results
+
+        pad = partial(dataloader.pad, self.accelerator.pad_across_processes)
+        with (
+            _set_for_now(self, prediction_step=noting_the_loss, gather_function=dataloader.gather),
+            _set_for_now(self.accelerator, pad_across_processes=pad),
+        ):
+            return super().evaluation_loop(dataloader, *args, **kwargs)._replace(num_samples=dataloader.samples)
+
+
+@contextmanager
+def _set_for_now(owner: Any, **attributes: Any) -> Iterator[None]:
+    before = {name: value for name, value in vars(owner).items() if name in attributes}
+    vars(owner).update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes:
+            del vars(owner)[name]
+        vars(owner).update(before)

@@ -4,6 +4,7 @@ import json
 import pickle
 
 import lightning
+import pytest
 import torch
 import torch.distributed as dist
 from lightning.fabric.plugins.environments import LightningEnvironment
@@ -219,4 +220,31 @@ def forked_ranks(record):
     record("lightning forked", launch)
 
 
-SCENARIOS = [resumed_fits, interrupted_fits, other_ranks, sound_habits, module_stages]
+def changing_readers(record):
+    class Growing(Model):
+        def train_dataloader(self):
+            return bare("known" if self.current_epoch < 2 else "taken")()
+
+    class Streaming(Model):
+        def train_dataloader(self):
+            return bare("stream")()
+
+    options = {"reload_dataloaders_every_n_epochs": 1}
+
+    def run(model, checkpoint=None, callbacks=()):
+        trainer_of(callbacks, **options).fit(model, ckpt_path=checkpoint)
+        return model.seen
+
+    if record.ranks == 1:
+        saver = lightning.pytorch.callbacks.ModelCheckpoint(record.folder, filename="{epoch}", save_top_k=-1)
+        record("lightning growing", run, Growing(), callbacks=[saver])
+        record("lightning growing resumed", run, Growing(), record.folder / "epoch=1.ckpt")
+        record("lightning reloaded stream", run, Streaming())
+        record("lightning overfitting", fit, bare("known")(), overfit_batches=2)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(lightning, "__version__", "2.4.0")
+            for kind in ("known", "stream"):
+                record(f"lightning too old {kind}", fit, bare(kind)())
+
+
+SCENARIOS = [changing_readers, resumed_fits, interrupted_fits, other_ranks, sound_habits, module_stages]

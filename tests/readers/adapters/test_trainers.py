@@ -46,7 +46,7 @@ def plain_loop(monkeypatch):
         monkeypatch.setenv("RANK", str(rank))
         monkeypatch.setenv("WORLD_SIZE", str(ranks))
         with reader(kind) as holder:
-            holder.epoch = first_epoch
+            holder.epoch, holder.ranks_checked = first_epoch, True
             return [batch for _ in range(first_epoch, EPOCHS) for batch in values(holder)[:limit]]
 
     return batches
@@ -125,6 +125,25 @@ def test_lightning_with_short_epochs_or_several_loaders(recorded, plain_loop):
 @pytest.mark.parametrize("how", ["failed", "stopped", "saved"])
 def test_lightning_goes_on_after_an_exception_or_max_steps(recorded, plain_loop, how, kind):
     assert recorded(0, 1)[f"lightning {how} {kind}"] == plain_loop(kind)
+
+
+def test_lightning_reloads_readers_and_overfits_batches(recorded, plain_loop):
+    results = recorded(0, 1)
+    assert (
+        results["lightning growing resumed"] == results["lightning growing"][12:] == plain_loop("taken", first_epoch=2)
+    )
+    assert results["lightning reloaded stream"] == plain_loop("stream")
+    assert results["lightning overfitting"] == plain_loop("known")[:2] * EPOCHS
+
+
+def test_an_old_lightning_takes_only_known_lengths(recorded, plain_loop):
+    assert recorded(0, 1)["lightning too old known"] == plain_loop("known")
+    assert "Upgrade to 2.6" in recorded(0, 1)["lightning too old stream"]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_the_ranks_of_one_copy_of_the_model_get_the_same_batches(recorded, plain_loop, rank):
+    assert recorded(rank, 2)["one copy unsharded"] == plain_loop("unsharded")
 
 
 def test_lightning_refuses_a_reader_without_a_loader(recorded):
@@ -212,6 +231,9 @@ def test_the_trainer_evaluates_each_sample_once_and_in_order(recorded, rank, ran
         assert (labels, predictions) == (ids, ids), way
         assert loss == pytest.approx(sum(ids) / len(ids)), way
     assert results["evaluation batch by batch"] == list(range(9))
+    assert results["evaluation with an own step"] == pytest.approx(4)
+    for count in (1, 5, 7):
+        assert results[f"evaluation of {count} images' boxes"] == [1 + n % 3 for n in range(count)]
 
 
 @pytest.mark.parametrize("rank", [0, 1])
@@ -220,6 +242,11 @@ def test_the_trainer_evaluates_each_sample_once_and_in_order(recorded, rank, ran
     [
         *((f"{trainer} unsharded", "Add a `shard` step") for trainer in ("lightning", "trainer", "accelerate")),
         *((f"{trainer} unequal", "Rank 1 has run out") for trainer in ("lightning", "trainer", "accelerate")),
+        ("trainer unsharded tensors", "Add a `shard` step"),
+        ("one copy sharded", "num_shards: 1"),
+        ("one copy seeds", "the same seed"),
+        ("trainer with a collator", "as `collate`"),
+        ("trainer too old", "Upgrade to"),
         ("lightning uneven", "from 2 to 3"),
         ("lightning seeds", "Give all ranks the same seed"),
         ("lightning more ranks mid-epoch", "Resume on the old number"),

@@ -25,6 +25,12 @@ def as_document(sample):
     return {"x": np.full(sample["x"] % 3 + 1, sample["x"])}
 
 
+def as_tensors(samples):
+    import torch
+
+    return {"x": torch.tensor([sample["x"] for sample in samples], dtype=torch.bfloat16)}
+
+
 def generate():
     return ({"x": x, "unused": "text"} for x in range(SAMPLES))
 
@@ -39,6 +45,7 @@ SECTIONS = {
     "taken": {"decorators": ["shuffle", "shard", REFUSE, "repeat", BATCH, {"take": 4}], "on_error": "skip"},
     "packed": {"decorators": ["shuffle", "shard", "repeat", *PACK, BATCH, {"take": 4}]},
     "unsharded": {"decorators": ["shuffle", BATCH]},
+    "tensors": {"decorators": [{"batch": {"batch_size": BATCH_SIZE, "collate": as_tensors}}]},
     "alike": {"decorators": ["shuffle", {"shard": {"num_shards": 1}}, BATCH]},
     "unbatched": {"decorators": ["shuffle"]},
     "unbatched_stream": {"reader_function": "generator", "function": generate, "decorators": ["shuffle"]},

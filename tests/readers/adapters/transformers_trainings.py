@@ -1,5 +1,9 @@
 """Trainings under the Hugging Face Trainer, for trainings.py."""
 
+import os
+
+import numpy as np
+import pytest
 import torch
 import transformers
 from training_data import BATCH_SIZE, EPOCHS, eval_section, reader
@@ -110,5 +114,42 @@ def evaluations(record):
     record("evaluation 9 masked", evaluate, 9, {"shard": {"mask": "real"}}, {"batch": 4})
     record("evaluation batch by batch", batch_by_batch)
 
+    class OwnStep(Trainer):
+        def prediction_step(self, model, inputs, *_, **__):
+            return model(**inputs)["loss"].detach(), None, None
 
-SCENARIOS = [resumed_trainings, plain_trainings, evaluations]
+    data = reader_main(eval_section(9, "shard", {"batch": 4}), "eval")
+    record("evaluation with an own step", lambda: trainer_of(record.folder, OwnStep).evaluate(data)["eval_loss"])
+
+    def with_boxes(count):
+        rows = [{"x": n, "labels": {"boxes": np.ones((1 + n % 3, 4))}} for n in range(count)]
+        section = eval_section(count, "shard", {"batch": {"batch_size": 2, "lists": ["labels"]}})
+        section["EvalReader"]["data"] = rows
+        trainer = trainer_of(record.folder, label_names=["labels"], eval_do_concat_batches=False)
+        batches = trainer.predict(reader_main(section, "eval")).label_ids
+        return [len(image["boxes"]) for batch in batches for image in batch]
+
+    for count in (1, 5, 7):
+        record(f"evaluation of {count} images' boxes", with_boxes, count)
+
+
+def one_model_on_all_ranks(record):
+    class Parallel(Trainer):
+        def get_tp_size(self):
+            return record.ranks
+
+    record("one copy unsharded", train, reader("unsharded"), record.folder, make=Parallel)
+    record("one copy sharded", train, reader("known"), record.folder, make=Parallel)
+    record("one copy seeds", train, reader("unsharded", int(os.environ.get("RANK", 0))), record.folder, make=Parallel)
+
+
+def refusals(record):
+    given = {"train_dataset": reader("known"), "data_collator": lambda samples: samples}
+    record("trainer with a collator", trainer_of(record.folder, given=given).train)
+    record("trainer unsharded tensors", train, reader("tensors"), record.folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(transformers.Trainer, "get_resumed_dataloader")
+        record("trainer too old", train, reader("known"), record.folder)
+
+
+SCENARIOS = [resumed_trainings, plain_trainings, evaluations, one_model_on_all_ranks, refusals]

@@ -48,6 +48,7 @@ def join_group(monkeypatch):
         (SRUN | {"PMI_RANK": 0, "PMI_SIZE": 1}, 1, 4),
         (OPEN_MPI | {"RANK": 5, "WORLD_SIZE": 6}, 5, 6),
         (SALLOC, 0, 1),
+        (SBATCH, 0, 1),
         (SRUN | {"WORLD_SIZE": 4, "LOCAL_RANK": 1}, 1, 4),
     ],
 )

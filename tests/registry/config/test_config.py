@@ -76,13 +76,13 @@ def test_the_reader_file_lies_between_the_config_and_overrides(load, tmp_path):
 
 def test_global_wins_unless_null_and_the_config_is_unchanged():
     config = {
-        "Global": {"data": {"x": [1]}, "other": 1},
-        "TrainReader": {"reader_function": "memory", "data": {"x": [2]}},
+        "Global": {"decorators": [{"take": 1}], "other": 1},
+        "TrainReader": {"reader_function": "memory", "data": {"x": [1, 2]}, "decorators": [{"skip": 1}]},
     }
     before = copy.deepcopy(config)
     assert values(read(config)) == [1]
     assert config == before
-    assert values(read({**config, "Global": {"data": None}})) == [2]
+    assert values(read({**config, "Global": {"decorators": None}})) == [2]
 
 
 def test_look_alikes_stay_text(load):

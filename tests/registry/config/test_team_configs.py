@@ -1,5 +1,6 @@
 """Bases, variables, OmegaConf, and overrides that do nothing."""
 
+import contextlib
 import copy
 import pickle
 import re
@@ -113,11 +114,11 @@ def test_the_limits_cover_all_files(write, line, count, limits):
         load_config("0.yml", **limits)
 
 
-def test_a_base_that_cannot_apply_says_so(write, caplog):
-    load_config(write("Global: {_base_: shared/base.yml}"))
-    assert "c.yml:1: _base_ has no effect in a section" in caplog.text
-    read({**yaml.safe_load(BASE), "_base_": "other.yml"})
-    assert "Pass the file's path" in caplog.text
+def test_a_base_that_cannot_apply_is_refused(write):
+    with pytest.raises(ConfigError, match=r"c\.yml:1: Global\._base_: it has no effect in a section"):
+        load_config(write("Global: {_base_: shared/base.yml}"))
+    with pytest.raises(ConfigError, match="Pass the file's path"):
+        read({**yaml.safe_load(BASE), "_base_": "other.yml"})
 
 
 @pytest.mark.parametrize(
@@ -143,12 +144,16 @@ def test_variables(write, monkeypatch, text, expected):
     assert load_config(write(f"Global:\n  a: {text}\n  b: 7"))["Global"]["a"] == expected
 
 
-def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch, caplog):
+def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch):
     name = write("Global:\n  a: {b: '${env:UNSET}'}\nLogger: ${env:UNSET}")
     with pytest.raises(ConfigError, match=r"c\.yml:2: Global\.a\.b: the environment variable UNSET is not set"):
         load_config(name, ["TrainReader.path=${Global.a.b}"])
     assert load_config(name)["Global"]["a"]["b"] == "${env:UNSET}"  # No reader uses it, so it may be the trainer's.
-    assert "c.yml:2: Global.a.b: the environment variable UNSET is not set" in caplog.text
+    for reference, problem in ("${Logger}", "UNSET is not set"), ("${Global.tab}", "leads nowhere"):
+        with pytest.raises(ConfigError, match=rf"Global\.delimiter: .*{problem}"):
+            read(
+                load_config(name, ["+TrainReader={reader_function: csv, path: a.csv}", f"Global.delimiter={reference}"])
+            )
     assert load_config(name, ["Global.a.b=1"])["Logger"] == "${env:UNSET}"
     monkeypatch.setenv("UNSET", "!!python/name:os.getpid")
     with pytest.raises(ConfigError, match=r"c\.yml:2: .*the value of UNSET.* is refused"):
@@ -156,9 +161,9 @@ def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "warning"),
+    ("overrides", "refusal"),
     [
-        ("TrainReader.seed=1", "-o TrainReader.seed has no effect on the readers: Global.seed wins over it (shared/"),
+        ("TrainReader.seed=1", "-o TrainReader.seed would have no effect: Global.seed wins over it (shared/"),
         ("TrainReader={seed:\x201}", "Global.seed wins"),
         ("TrainReader.readers=[{}];TrainReader.readers.0.seed=1", "Global.seed wins"),
         ("Trainreader.seed=1", "Did you mean 'TrainReader'"),
@@ -167,6 +172,10 @@ def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch, caplog):
         ("Global.sizes=1", "Did you mean 'size'"),
         ("Global.batch_size=1", "Set TrainReader.decorators.batch.batch_size"),
         ("size=1", "Did you mean 'Global.size'"),
+        ("num_workers=1", "Did you mean 'Global.num_workers'"),
+        ("Trainers.epochs=1", "Did you mean 'Trainer'"),
+        ("+TrainReader.seed=1", "Global.seed wins"),
+        ("+Global.sizes=1;+size=1;Trainer.epochs=1", None),
         ("EvalReader.seed=3", "has no EvalReader"),
         ("_base_=other.yml", "Write it in the file"),
         (
@@ -179,9 +188,9 @@ def test_a_variable_that_is_unset_or_no_plain_value(write, monkeypatch, caplog):
         ("TrainReader.readers=[{}];TrainReader.readers.0.seed=1;TrainReader.readers=[]", None),
     ],
 )
-def test_overrides_without_effect(write, caplog, overrides, warning):
-    load_config("shared/base.yml", overrides.split(";"))
-    assert [warning in message for message in caplog.messages] == [True] if warning else not caplog.messages
+def test_overrides_without_effect_are_refused(write, overrides, refusal):
+    with pytest.raises(ConfigError, match=re.escape(refusal)) if refusal else contextlib.nullcontext():
+        assert "+size" not in load_config("shared/base.yml", overrides.split(";"))
 
 
 def test_an_override_reaches_a_step_in_its_short_form(write):
