@@ -108,7 +108,9 @@ def _fitted_to_one(value: Any, hint: Any, wrap: bool) -> Any:
     elif kind in MAPPINGS:
         fits = isinstance(value, Mapping)
     elif kind is collections.abc.Callable:
-        return resolve(value, "function") if value is not None else _fitted_to_one(value, str, wrap)
+        if isinstance(value, str):
+            return resolve(value, "function")
+        fits = callable(value)
     elif isinstance(kind, type) and issubclass(kind, os.PathLike):
         fits = isinstance(value, (str, os.PathLike))
         value = kind(value) if fits and kind is not os.PathLike else value  # type: ignore[call-arg]

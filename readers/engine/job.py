@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -247,11 +247,14 @@ class Job:
                 except OSError as error:
                     results.append(self._retry(work, row, error))
             except Exception as error:
-                failed.append(row)
                 name_image_file(self.runner.readers, origin, error)
-                self.failures.append(
-                    Failure(int(chunk.positions[row]), error, step.step_name, self.runner.describe(origin))
-                )
+                failure = Failure(-1, error, step.step_name, self.runner.describe(origin))
+                # What is not the sample's fault would meet every row, perhaps after seconds of retries each.
+                rows = range(row, row + 1 if failure.skippable else len(chunk))
+                failed += rows
+                self.failures += [replace(failure, position=int(chunk.positions[lost])) for lost in rows]
+                if not failure.skippable:
+                    break
         progress.reach(NO_ORIGIN)
         if not failed:
             return chunk, results

@@ -145,7 +145,7 @@ def noisy(sample):
 @pytest.mark.parametrize("source", [numbers, streamed_numbers])
 @pytest.mark.parametrize("steps", [[], [{"filter": lambda sample: sample["x"] % 3}], [{"repeat": 2}]])
 def test_any_batch_and_its_origins_are_found_without_moving_the_place(source, steps):
-    config = source(23, "shuffle", noisy, *steps, {"batch": 4}, {"multiprocess": 1}, dict)
+    config = source(23, "shuffle", noisy, *steps, {"batch": 4}, {"multiprocess": 1}, lambda batch: batch)
     with reader_main(config, "train") as reader:
         reader.epoch = 1
         seen = [(batch, reader.origins) for batch in reader]

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase
+from ...storage import archives
 
 _DEEPEST = 100
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
@@ -73,6 +74,8 @@ def _on_disk(name: Any) -> str:
     if os.path.isfile(name):
         status = os.stat(name)
         return f"{os.path.realpath(name)} {status.st_size} {status.st_mtime_ns}"
+    if zipped := archives.inside(os.fsdecode(name)):
+        return str(zipped[0].stamp)
     return str(os.path.realpath(name)) if os.path.isdir(name) else ""
 
 

@@ -72,7 +72,13 @@ def _label_list(
 ) -> dict[str, Any]:
     """PaddleOCR lacks the keys from `delimiter` on, but the messages about a label list advise them."""
     form = {"delimiter": delimiter, "encoding": encoding, "skip_lines": skip_lines, "strip": strip, "quoted": quoted}
-    return {"reader_function": "label_list", "path": label_file_path, "root": img_set_dir, **form}
+    return {
+        "reader_function": "label_list",
+        "path": label_file_path,
+        "root": img_set_dir,
+        "extra_columns": "ignore",
+        **form,
+    }
 
 
 def _lmdb(section: Section, lmdb_sets_dir: Paths) -> dict[str, Any]:

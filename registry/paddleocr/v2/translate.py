@@ -17,7 +17,7 @@ from ...plan import Plan, Step
 from .fields import JoinStacks, KeepKeys
 from .foreign import ForeignCollate
 from .operators import Chain
-from .sources import DataSetLines, FirstFields, ShareOfLines, ShuffleOnce
+from .sources import DataSetLines, FirstFields, ShareOfLines
 from .transforms import arguments, mapping_at, translate_transforms
 from .widths import SizedLines, SortByWidth, WidthBatches
 
@@ -138,7 +138,7 @@ def _source(key: Key, data: _DataSet) -> Step:
         return Step((*key, "data_dir"), data.name, LMDB, {"path": data.data_dir})
     require(data.label_file_list, "label_file_list is missing. Add it.")
     options = {name: getattr(data, name) for name in ("delimiter", "encoding", "skip_lines", "strip", "quoted")}
-    options.update(path=data.label_file_list, root=data.data_dir, with_path=True)
+    options.update(path=data.label_file_list, root=data.data_dir, with_path=True, extra_columns="ignore")
     return Step(key, data.name, SizedLines if data.ds_width and data.name in _MULTI_SCALE else DataSetLines, options)
 
 
@@ -153,7 +153,10 @@ def _add_batches(chain: Chain, keys: list[str], loader: _Loader, rank: tuple[int
     if loader.shuffle:
         chain.add(Shuffle, "shuffle")
     elif loader.section == "Train" and listed:
-        chain.add(ShuffleOnce, "shuffle_once")
+        log.warning(
+            "Train has shuffle: false, so its lines come in file order. PaddleOCR itself shuffles them all the same. "
+            "To train as it does, set Train.loader.shuffle to true."
+        )
     if loader.section == "Train":
         _add_shard(chain, rank, "pad")
     chain.key += ("batch_size_per_card",)

@@ -167,7 +167,7 @@ def test_bad_samples_are_replaced_in_training_and_never_scored_twice(tmp_path, c
 @pytest.mark.parametrize("mode", ["Train", "Eval"])
 def test_a_wrong_folder_is_named(letters, mode):
     part = section(letters, [], "label", data_dir="elsewhere")
-    with pytest.raises(DataError, match="elsewhere"):
+    with pytest.raises(ConfigError, match="elsewhere"):
         epoch(loader_of(config_with(part, part), mode))
 
 
@@ -289,5 +289,7 @@ def test_global_cannot_hand_ppocr_text_to_evaluate_either(letters):
 def test_stray_keys_pass_and_a_misspelt_one_draws_a_warning(letters, caplog):
     loader_of(config_with(section(letters, [{"RecAug": {"use_tia": True, "blurr_prob": 0}}], "image", stray=1)))
     assert [record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == [
-        "Train.dataset.transforms.1.RecAug ignores 'blurr_prob'. Did you mean 'blur_prob'?"
+        "Train.dataset.transforms.1.RecAug ignores 'blurr_prob'. Did you mean 'blur_prob'?",
+        "Train has shuffle: false, so its lines come in file order. PaddleOCR itself shuffles them all the same. "
+        "To train as it does, set Train.loader.shuffle to true.",
     ]
