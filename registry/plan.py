@@ -94,7 +94,8 @@ class Plan:
         if self.parts:
             return [outline for part in self.parts for outline in part.outlines(section, mode, steps)]
         data = {name: _place(value) for name, value in self.source.options.items() if name not in _NOT_THE_PLACE}
-        by_mode = self.source.options.get("mode")  # Such a reader picks other data in each mode.
+        # A reader that takes the mode picks other data in each, unless there is only one set, which `split` divides.
+        by_mode = None if any(step.traits.holds_out for step in steps) else self.source.options.get("mode")
         return [Outline(section, mode, (self.source.make, data, by_mode), [(s.traits, s.all_options) for s in steps])]
 
 

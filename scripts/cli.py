@@ -4,78 +4,47 @@ One that runs a user's program sets `RUNS_A_PROGRAM = True`, and its output is t
 """
 
 import argparse
-import contextlib
+import ast
 import importlib
-import logging
-import os
+import importlib.util
 import pkgutil
 import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from collections.abc import Sequence
+from typing import Any
 
-from ..readers import ReaderError
-from ..readers.errors import printable
-from ..readers.host.imports import installed_version
 from . import commands
 
 
-class _Printable:
-    """A stream that spells out control codes, since file names, labels and field names may hold any."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        redraws_a_progress_bar = text.startswith("\r") and "\n" not in text
-        self._stream.write("\r".join(map(printable, text.split("\r"))) if redraws_a_progress_bar else printable(text))
-        return len(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-
-@contextlib.contextmanager
-def _printable_output() -> Iterator[None]:
-    with contextlib.redirect_stdout(_Printable(sys.stdout)), contextlib.redirect_stderr(_Printable(sys.stderr)):  # type: ignore[type-var]
-        try:
-            yield
-        except Exception:  # Python prints its traceback once the streams are restored.
-            sys.excepthook = lambda *raised: sys.stderr.write(printable("".join(traceback.format_exception(*raised))))
-            raise
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Only the chosen command is imported, so that `--help` answers at once."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(prog="feedline", description="Feeds training jobs from YAML configs.")
-    parser.add_argument("--version", action="version", version=f"feedline {installed_version() or '(not installed)'}")
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    subparsers = parser.add_subparsers(metavar="COMMAND")
+    command = None
     for found in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{found.name}")
-        subparser = subparsers.add_parser(found.name, help=command.__doc__, description=command.__doc__)
-        command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run, runs_a_program=getattr(command, "RUNS_A_PROGRAM", False))
+        module = f"{commands.__name__}.{found.name}"
+        summary = _summary(module)
+        subparser = subparsers.add_parser(found.name, help=summary, description=summary)
+        if found.name in arguments[:1]:
+            command = importlib.import_module(module)
+            command.add_arguments(subparser)
     options = parser.parse_args(arguments)
-    logging.basicConfig(format="%(levelname)s: %(message)s")
-    for stream in (sys.stdout, sys.stderr):  # Labels may be in any script, whatever the terminal can show.
-        getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
-    with contextlib.nullcontext() if options.runs_a_program else _printable_output():
-        return _run(options)
+    if options.version:
+        from .. import __version__
+
+        print("feedline", __version__)
+        return 0
+    if command is None:
+        parser.error("choose a COMMAND; `feedline --help` lists them")
+    from .running import run
+
+    return run(command, options)
 
 
-def _run(options: argparse.Namespace) -> int:
-    try:
-        code = options.run(options) or 0
-        sys.stdout.flush()
-        return int(code)
-    except BrokenPipeError:  # As in `feedline list | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (ReaderError, OSError) as error:
-        print("error:", error, *getattr(error, "__notes__", ()), file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
+def _summary(module: str) -> str | None:
+    spec: Any = importlib.util.find_spec(module)
+    return ast.get_docstring(ast.parse(spec.loader.get_source(module)))
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -7,7 +8,6 @@ import zipfile
 
 import pytest
 
-from kernel_paths import BUILT
 from support import ROOT, run_python
 
 FOLDERS = ("readers", "registry", "scripts", "configs")
@@ -32,6 +32,12 @@ print(sorted(heavy & sys.modules.keys()))
 """
     result = run_python("-c", source)
     assert result.stdout == "[]\n", result.stderr
+
+
+def test_the_help_lists_the_commands_and_imports_no_step():
+    result = run_python("-X", "importtime", "-m", "feedline", "--help")
+    assert "Read one epoch" in result.stdout
+    assert "feedline.scripts.cli" in result.stderr and "feedline.readers" not in result.stderr
 
 
 def test_a_missing_libgl_gets_the_fix(tmp_path):
@@ -78,15 +84,25 @@ def git_url_of(checkout):
     return f"git+{checkout.as_uri()}"
 
 
+@pytest.mark.parametrize(("compiler", "asks"), [("true", False), ("no-compiler", True), ("false", True)])
+def test_the_build_asks_for_zig_only_where_no_compiler_works(compiler, asks, checkout, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.delenv("FEEDLINE_KERNELS", raising=False)
+    source = "from setuptools import build_meta; print(build_meta.get_requires_for_build_wheel())"
+    last_line = run_python("-c", source, cwd=checkout).stdout.splitlines()[-1]
+    assert ("ziglang" in last_line) == (asks or sys.platform == "win32")
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(400)  # It compiles the kernels.
 @pytest.mark.parametrize("package", [wheel_of, git_url_of])
 def test_the_installed_demo_runs_beside_the_users_own_modules(package, checkout, tmp_path, monkeypatch):
-    compiles = package is wheel_of and BUILT
-    monkeypatch.delenv("FEEDLINE_KERNELS", raising=False)
-    if not compiles:
-        monkeypatch.setenv("CC", str(tmp_path / "no-compiler"))
+    compiles = package is git_url_of and importlib.util.find_spec("ziglang")
+    monkeypatch.setenv("CC", str(tmp_path / "no-compiler"))
+    monkeypatch.setenv("FEEDLINE_KERNELS", "on" if compiles else "off")
     target, home = tmp_path / "installed", tmp_path / "home"
     pip("install", package(checkout), "--target", target)
+    monkeypatch.delenv("FEEDLINE_KERNELS")
     home.mkdir()
     for folder in FOLDERS:
         (home / f"{folder}.py").write_text("raise SystemExit('shadowed')")

@@ -34,7 +34,7 @@ def choose(setting: str) -> None:
     try:
         module: Any = importlib.import_module("._native", __name__)
     except ModuleNotFoundError:
-        _path = "plain Python (the kernels were not built; install a C compiler, and then feedline again)"
+        _path = "plain Python (the kernels were not built; `pip install --verbose` shows why)"
     except ImportError as error:
         _path = f"plain Python (the kernels cannot be loaded: {error})"
     else:

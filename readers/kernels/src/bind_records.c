@@ -72,9 +72,10 @@ static PyObject *column_of(const Table *table, size_t column) {
         total += (size_t)each[row];
     }
     PyObject *values = first->kind == KIND_BYTES ? bytes_values(table, column) : number_values(table, column, total);
-    PyObject *result = !values ? NULL
-                               : Py_BuildValue("y#iOO", first->name.data, (Py_ssize_t)first->name.size,
-                                               (int)first->kind, values, counts);
+    /* Not the format y#, which fails on Python 3.11 in a module that 3.13 built. */
+    PyObject *name =
+        values ? PyBytes_FromStringAndSize((const char *)first->name.data, (Py_ssize_t)first->name.size) : NULL;
+    PyObject *result = name ? Py_BuildValue("NiOO", name, (int)first->kind, values, counts) : NULL;
     Py_XDECREF(values);
     Py_DECREF(counts);
     return result;

@@ -16,8 +16,8 @@
 #error "The kernels need GCC or Clang and a little-endian 64-bit machine. feedline works without them."
 #endif
 
-/* Not on Windows, where GCC does not align the stack for 32-byte vectors. */
-#if defined(__x86_64__) && !defined(_WIN32)
+/* On Windows, GCC does not align the stack for 32-byte vectors. Clang, which zig is, does. */
+#if defined(__x86_64__) && (!defined(_WIN32) || defined(__clang__))
 #define HAVE_AVX2 1
 #include <immintrin.h>
 /* Marks a function that may be called only if `use_avx2`. zig needs crc32 named, which Clang knows from 14 on. */
