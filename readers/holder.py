@@ -21,7 +21,12 @@ from .host.ranks import group_ranks
 
 
 class ReaderHolder:
-    """Iterates a reader, one epoch per pass, and can save and restore its place. Threads take turns."""
+    """What a training loop iterates: each pass is one epoch. It can save and restore its position.
+
+    Args:
+        reader: The last step of a chain.
+        seed: Decides every shuffle and random draw. Give all ranks the same one.
+    """
 
     #: Only the holder of a PaddleOCR config has this: its text codec.
     char_ops: Any
@@ -207,11 +212,12 @@ class ReaderHolder:
 
     @property
     def spec(self) -> Spec:
+        """Each field's dtype, shape and role, known before an epoch is read. None in a shape is a free dimension."""
         return with_roles((reader := self._reader_for(self.epoch)).spec, roles_of(reader))
 
     @property
     def epoch(self) -> int:
-        """The number, from 0, of the epoch that is being read; between passes, of the next one."""
+        """The number, from 0, of the epoch that is being read; between passes, of the next one. Set it to jump."""
         return self._epoch.number + self._ended
 
     @epoch.setter
@@ -237,7 +243,7 @@ class ReaderHolder:
         return origins_of(self.reader, self._tally.sources)
 
     def batch_at(self, step: int, epoch: int = 0) -> Sample:
-        """Batch number `step`, from 0, of that epoch. The reader's own place stays as it is."""
+        """Batch number `step`, from 0, of that epoch. The reader's own position stays as it is."""
         return self._row_at(step, epoch)[1].sample(0)
 
     def origins_at(self, step: int, epoch: int = 0) -> list[str]:
@@ -259,7 +265,7 @@ class ReaderHolder:
     # Saving and restoring
 
     def state_dict(self) -> dict[str, Any]:
-        """The place of the next batch, as a small dict that JSON can hold."""
+        """The position of the next batch, as a small dict that JSON can hold."""
         if self._ended or (self.reader.indexed and 0 < self.reader.ticket_count(self._epoch) <= self._cursor):
             return state.save(*self._chain_in(self._epoch.number + 1), self._epoch.following(), 0)
         return state.save(*self._chain_in(self._epoch.number), self._epoch, self._cursor)

@@ -25,9 +25,16 @@ from .main import reader_main
 def check_reader(
     config: Mapping[str, Any] | PathName, mode: str = "train", workers: Sequence[int] = (1, 2), max_batches: int = 100
 ) -> None:
-    """Raise AssertionError unless the mode's reader fits its spec and length, gives the same batches in every run
-    and with each number of `workers`, resumes exactly, and leaves no connection for its workers to share.
-    It reads up to `max_batches` of two epochs.
+    """Raise AssertionError unless a reader keeps feedline's guarantees.
+
+    It must fit its spec and length, give the same batches in every run and for any number of workers, resume exactly,
+    and leave no connection for its workers to share.
+
+    Args:
+        config: A YAML file or a dict.
+        mode: The section to check.
+        workers: The numbers of workers to try, besides none.
+        max_batches: The most that is read of each of two epochs.
     """
     loaded = as_config(config)
 

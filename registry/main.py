@@ -19,8 +19,11 @@ from .sections import reconcile
 
 
 def reader_main(config: Mapping[str, Any] | PathName, mode: str) -> ReaderHolder:
-    """Build the reader of a config's TrainReader, EvalReader or TestReader section, or of PaddleOCR's Train, Eval
-    or Test. `config` is left unchanged.
+    """Build the reader of one section of a config.
+
+    Args:
+        config: A YAML file, a dict or a Hydra config. It is left unchanged.
+        mode: `train`, `eval` or `test`, for TrainReader, EvalReader or TestReader, or PaddleOCR's Train, Eval or Test.
     """
     loaded, name = open_section(config, mode)
     plan = plan_of(loaded, name, mode)

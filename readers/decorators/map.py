@@ -54,15 +54,22 @@ class FunctionStep(Transform):
 
 
 class Map(FunctionStep):
-    """Replaces each sample with `function(sample, **options)`, which is a dict.
+    """Replaces each sample with what your function returns for it, a dict. After `batch`, it gets whole batches.
 
-    With `input_columns` the function gets those fields' values instead, and its result, a tuple if there are
-    several, takes their place under the names in `output_columns` (by default the same names).
+    A function that takes `epoch` gets the epoch's number, and one that takes `rng` a NumPy generator for the sample.
+    Otherwise `random` and `np.random` are seeded for the sample.
 
-    A function that takes `epoch` gets the epoch's number.
-    A function that takes `rng` gets a NumPy generator for the sample. Otherwise `random` and `np.random` are
-    seeded for it, unless `random` is false. The new spec is inferred from the first samples; `spec` corrects it,
-    and gives new fields their roles.
+    Args:
+        function: A function of the sample. In a config, `"module,name"`.
+        options: Further keyword arguments for it.
+        random: False promises that it draws no random numbers, which saves seeding them.
+        spec: Types and roles of the fields that it makes. By default the types are inferred from the first samples.
+        input_columns: Pass it the values of these fields in place of the sample. Its result, a tuple if there are
+            several, takes their place.
+        output_columns: Names for that result. By default, those in `input_columns`.
+
+    Example:
+        - map: {function: "mine,smudge", options: {amount: 0.2}, input_columns: [image]}
     """
 
     traits = Traits(unsaved=("spec",))
@@ -115,9 +122,16 @@ class Map(FunctionStep):
 
 
 class Filter(FunctionStep):
-    """Keeps the samples for which `function(sample, **options)` is true, so the length becomes unknown.
+    """Keeps the samples for which your function is true. Batches stay full, and the length becomes unknown.
 
-    `input_columns`, `rng` and `random` work as in `map`.
+    Args:
+        function: A function of the sample, which may take `rng` and `epoch` as in `map`. In a config, `"module,name"`.
+        options: Further keyword arguments for it.
+        random: False promises that it draws no random numbers, which saves seeding them.
+        input_columns: Pass it the values of these fields in place of the sample.
+
+    Example:
+        - filter: {function: "mine,is_legible", input_columns: [label]}
     """
 
     traits = Traits(rows="drops")

@@ -17,10 +17,15 @@ _REDRAWS, _NEARBY_DRAWS, _NEARBY = 32, 8, 256
 
 
 class OnError(DecoratedReader):
-    """Skips or replaces the samples that fail in the steps before it. A config's `on_error` key adds this step.
+    """Skips or replaces the samples that fail in the steps before it. The key `on_error` of a section adds this step.
 
-    `skip` drops them, so the length becomes unknown. `replace` draws another sample of the same source, the same
-    one in every run. More than `max_bad_share` of bad samples is an error.
+    Args:
+        action: `skip` drops them, so the length becomes unknown. `replace` draws another sample of the same source, the
+            same one in every run.
+        max_bad_share: A greater share of bad samples is an error.
+
+    Example:
+        - on_error: {action: replace, max_bad_share: 0.05}
     """
 
     traits = Traits(guards=True, lets_go=True, unsaved=("max_bad_share",))

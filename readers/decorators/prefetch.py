@@ -12,9 +12,13 @@ from ..errors import require_count
 
 
 class Prefetch(Collector):
-    """Runs the steps before it on a thread, up to `size` batches ahead. The batches and the state stay the same.
+    """Runs the steps before it on a thread, ahead of the training loop. The batches and the state stay the same.
 
-    It overlaps reading with training where workers are not wanted, or takes the caller's share of their work.
+    Args:
+        size: How many batches it keeps ready.
+
+    Example:
+        - prefetch: 2
     """
 
     traits = Traits(neutral=True, reads_ahead=True)

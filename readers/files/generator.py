@@ -9,10 +9,19 @@ from ..file_reader import FileReader
 
 
 class Generator(FileReader):
-    """A stream: each epoch calls `function(**options)` and reads the samples that it yields.
+    """Reads the samples that your generator function yields, as a stream. Each epoch calls it anew.
 
-    The function runs in the calling process with `random` and `np.random` seeded for the epoch. It may take
-    `epoch`, the epoch's number. Leave heavy work to a `map` step, which the workers do.
+    It runs in the training process, with `random` and `np.random` seeded for the epoch. Leave heavy work to a `map`
+    step, which the workers run.
+
+    Args:
+        function: The generator function, which may take `epoch`. In a config, `"module,name"`.
+        options: Keyword arguments for it.
+
+    Example:
+        reader_function: generator
+        function: "mine,sentences"
+        options: {path: corpus.txt}
     """
 
     traits = Traits(users_code=True, paths=("options",))

@@ -15,9 +15,15 @@ _INSPECTED_ROWS = 256
 
 
 class Memory(FileReader):
-    """`data` is a dict of equally long arrays or lists, one per field, a pandas DataFrame, or a list of samples.
+    """Reads samples that are already in memory.
 
-    A DataFrame or a Series is read by position, whatever its index.
+    Args:
+        data: A dict of equally long arrays or lists, one for each field; a list of samples; or a pandas DataFrame. A
+            DataFrame or a Series is read by position, whatever its index.
+
+    Example:
+        reader_function: memory
+        data: {x: [0.5, 1.5], label: [0, 1]}
     """
 
     traits = Traits(unsaved=("data",))

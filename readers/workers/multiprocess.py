@@ -20,12 +20,22 @@ from .task_queue import RunningWorkers
 
 
 class Multiprocess(Collector):
-    """Runs the steps before it in `num_workers` processes. The batches and their order stay exactly the same.
+    """Runs the steps before it in worker processes. The batches and their order stay exactly the same.
 
-    0 workers means this process, and `auto` one per core that this rank may use. Each worker keeps `prefetch`
-    tasks ahead, also across epochs, and is replaced if it dies. Waiting `warn_after` seconds for a batch logs
-    where the worker is; waiting `timeout` seconds is an error. `start_method` defaults to fork on Linux and to
-    spawn elsewhere. With `backend: ray` the workers are actors, in the cluster at `address` or in a local one.
+    A worker that dies is replaced. The key `num_workers` of a section adds this step at the end.
+
+    Args:
+        num_workers: 0 means no workers, and `auto` one for each core that this rank may use.
+        prefetch: How many tasks each worker keeps ahead, also across epochs. A task is one batch, or several cheap
+            ones.
+        start_method: How workers start. By default `fork` on Linux, and `spawn` elsewhere.
+        warn_after: After waiting this many seconds for a batch, log the worker's sample and stack.
+        timeout: After waiting this many seconds, raise a `WorkerError`.
+        backend: With `ray`, the workers are Ray actors.
+        address: The Ray cluster, as `HOST:PORT` or `auto`. By default, the one that you have joined, or a local one.
+
+    Example:
+        - multiprocess: {num_workers: 4, timeout: 600}
     """
 
     traits = Traits(neutral=True, reads_ahead=True)

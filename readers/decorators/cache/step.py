@@ -29,12 +29,19 @@ _STREAM_SLOTS = 1 << 24
 
 
 class Cache(DecoratedReader):
-    """Keeps what the steps before it make of each source sample, up to `max_gb`. They must not be random.
+    """Keeps what the steps before it make of each source sample. Those steps must not be random.
 
-    Without a `path` it is kept in memory that all workers share. With one it is kept in that folder, for all ranks
-    and later runs, until the data or the steps change. To notice that, each raw sample is still read and compared,
-    unless `check_data` is false. Only their owner may read the files, unless `shared` is true.
-    `feedline cache` lists and removes these files.
+    A cache on disk serves all ranks and later runs, until the data or the steps change. `feedline cache` lists and
+    removes its files.
+
+    Args:
+        path: A local folder. Without one, the cache lies in memory that all workers share.
+        max_gb: The most that is kept. The remaining samples are made anew in each epoch.
+        check_data: Read each raw sample and compare it, to notice changed data. False helps on slow storage.
+        shared: Let other users of the machine read the files.
+
+    Example:
+        - cache: {path: data/cache, max_gb: 20}
     """
 
     traits = Traits(neutral=True, stores=True)
