@@ -28,10 +28,14 @@ def data(tmp_path):
         for number in range(5):
             (folder := tmp_path / split / ["cat", "dog"][number % 2]).mkdir(parents=True, exist_ok=True)
             shutil.copy(SAMPLES / f"{number}.png", folder)
+    for split in ("train", "val"):
+        for file in shutil.copytree(tmp_path / split, tmp_path / "yolo" / split).glob("*/*.png"):
+            file.with_suffix(".txt").write_text("1 0.5 0.5 0.5 0.25\n")
     return tmp_path
 
 
 def overrides(name, data):
+    data = data / "yolo" if "yolo" in name else data
     return [f"Global.data={data}", "Global.batch_size=2", *["Global.num_classes=2"] * (name == "imagenet_recipe")]
 
 
@@ -40,6 +44,7 @@ def overrides(name, data):
     [
         ("segmentation_voc", 480, "mask", np.uint8, (2, 480, 480)),
         ("detection_coco", 640, "boxes", np.float32, (2, 1, 4)),
+        ("detection_yolo", 640, "boxes_length", np.int64, (2,)),
         ("imagenet_recipe", 176, "label", np.float32, (2, 2)),
     ],
 )
@@ -50,6 +55,13 @@ def test_a_config_conforms(name, side, field, dtype, shape, data):
     assert sum(len(batch["image"]) for batch in read(config, "eval")) == 5
     check_reader(config, workers=[2])
     check_reader(config, "eval", workers=(), max_batches=1)
+
+
+def test_the_dino_config_conforms(data):
+    config = load_config(ROOT / "configs/dino.yml", [*overrides("dino", data / "train"), "Global.num_workers=0"])
+    first, _ = read(config)
+    assert [first[name].shape[1:] for name in ("first", "second", "small")] == [(3, 224, 224)] * 2 + [(8, 3, 96, 96)]
+    check_reader(config, workers=[2])
 
 
 def preview(name, data, mode="train"):

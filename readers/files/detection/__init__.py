@@ -1,3 +1,6 @@
 """Detection sets as labelling tools export them. Each class listed here gets a config name."""
 
-__all__: list[str] = []
+from .voc import Voc
+from .yolo import Yolo
+
+__all__ = ["Voc", "Yolo"]

@@ -5,22 +5,19 @@
 /* Scratch memory above this size is given back after each call. */
 enum { KEPT_BYTES = 16 << 20, LARGEST_OUTPUT_SIDE = 1 << 24 };
 
-/* One renderer is kept, with its tables. The GIL guards it, and a second thread meanwhile gets a new one. */
+/* One renderer is kept, with its tables. A second thread meanwhile gets a new one. There may be no GIL. */
 static Renderer *spare;
 
 static Renderer *take_renderer(void) {
-    Renderer *renderer = spare ? spare : calloc(1, sizeof *renderer);
-    spare = NULL;
-    if (!renderer) PyErr_NoMemory();
+    Renderer *renderer = __atomic_exchange_n(&spare, NULL, __ATOMIC_ACQ_REL);
+    if (!renderer && !(renderer = calloc(1, sizeof *renderer))) PyErr_NoMemory();
     return renderer;
 }
 
 static void return_renderer(Renderer *renderer) {
-    renderer_trim(renderer, spare ? 0 : KEPT_BYTES);
-    if (spare)
-        free(renderer);
-    else
-        spare = renderer;
+    renderer_trim(renderer, KEPT_BYTES);
+    Renderer *other = __atomic_exchange_n(&spare, renderer, __ATOMIC_ACQ_REL);
+    if (other) renderer_trim(other, 0), free(other);
 }
 
 static bool fits(bool condition) {

@@ -23,5 +23,9 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_
 
 PyMODINIT_FUNC PyInit__native(void) {
     crc_prepare();
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
+    return module;
 }

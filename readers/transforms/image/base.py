@@ -118,3 +118,12 @@ def interval(name: str, value: Any, least: float = -np.inf, most: float = np.inf
     require(len(ends) == 2 and ends[0] <= ends[1], f"{name} must be [min, max], not {value!r}.")
     require(least <= ends[0] and ends[1] <= most, f"{name} must lie between {least:g} and {most:g}, not {value!r}.")
     return ends[0], ends[1]
+
+
+def around(name: str, value: Any, middle: int, least: float, most: float) -> tuple[float, float]:
+    """Read an option that is [min, max], or one number for that far to both sides of `middle`."""
+    spread, *others = finite_numbers(name, value)
+    if others:
+        return interval(name, value, least, most)
+    require(0 <= spread <= most, f"{name} must be [min, max], or a number from 0 to {most:g}, not {value!r}.")
+    return max(middle - spread, least), middle + spread

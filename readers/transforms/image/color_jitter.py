@@ -5,22 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base import ReaderBase
-from ...engine import Array, Sample, Spec, Traits, pixels_of, roles_of
-from ...errors import ConfigError, require
+from ...engine import Array, Traits
 from ...host.opencv import cv2
-from .base import ImageTransform, finite_numbers, interval
+from .base import around
+from .recolor import Recoloring
 
 _BYTES = np.arange(256)
 
 
-class ColorJitter(ImageTransform):
+class ColorJitter(Recoloring):
     """Changes the brightness, contrast, saturation and hue of a uint8 image by random amounts, in a random order.
 
-    The first three are factors, uniform in [min, max], or in [1 - x, 1 + x] for one number x. `hue` is a shift in
-    turns of the colour wheel, uniform in [min, max] or [-x, x], and at most 0.5 either way.
+    Args:
+        brightness: A factor that is uniform in [min, max], or in [1 - x, 1 + x] for one number x.
+        contrast: The same.
+        saturation: The same.
+        hue: A shift in turns of the colour wheel, uniform in [min, max] or [-x, x], and at most 0.5 either way.
+        field: The image.
+        prob: The share of images that are changed.
+
+    Example:
+        - color_jitter: {brightness: 0.4, contrast: 0.4, saturation: 0.2, hue: 0.1, prob: 0.8}
     """
 
-    traits = Traits(draws=8)
+    traits = Traits(draws=9)
 
     def __init__(
         self,
@@ -30,53 +38,33 @@ class ColorJitter(ImageTransform):
         saturation: float | Sequence[float] = 0,
         hue: float | Sequence[float] = 0,
         field: str = "image",
+        prob: float = 1.0,
     ) -> None:
-        self.use_field(field)
+        self.use_field(field, prob)
         self.ranges = [
-            _range("brightness", brightness, 1, 0, np.inf),
-            _range("contrast", contrast, 1, 0, np.inf),
-            _range("saturation", saturation, 1, 0, np.inf),
-            _range("hue", hue, 0, -0.5, 0.5),
+            around("brightness", brightness, 1, 0, np.inf),
+            around("contrast", contrast, 1, 0, np.inf),
+            around("saturation", saturation, 1, 0, np.inf),
+            around("hue", hue, 0, -0.5, 0.5),
         ]
-        self.bgr = pixels_of(roles_of(self), field).color == "bgr"
 
-    def output_spec(self, spec: Spec) -> Spec:
-        return {**spec, self.field: self.image_field(spec)}
-
-    def apply(self, sample: Sample, draws: Sequence[float]) -> Sample:
-        image = self.image_of(sample)
-        if image.dtype != np.uint8 or image.shape[2:][-1:] not in ((), (1,), (3,)):
-            raise ConfigError(
-                f"{self.step_name} needs uint8 with 1 or 3 channels, not {image.dtype} of the shape {image.shape}. "
-                "Put it before the step that converts the image."
-            )
-        sample[self.field] = self._jittered(image, draws)
-        return sample
-
-    def _jittered(self, image: Array, draws: Sequence[float]) -> Array:
-        if image.ndim > 3:
-            return np.stack([self._jittered(inner, draws) for inner in image])
+    def changed(self, image: Array, draws: Sequence[float]) -> Array:
         shape, changes = image.shape, (self._brightness, self._contrast, self._saturation, self._hue)
         for which in sorted(range(4 if shape[2:] == (3,) else 2), key=lambda which: draws[4 + which]):
             least, most = self.ranges[which]
             amount = least + (most - least) * draws[which]
             if amount != (1, 1, 1, 0)[which]:
                 image = changes[which](image, amount)
-        return image.reshape(shape)
-
-    def _gray(self, image: Array) -> Array:
-        if image.shape[2:] != (3,):
-            return image
-        return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY if self.bgr else cv2.COLOR_RGB2GRAY))
+        return image
 
     def _brightness(self, image: Array, factor: float) -> Array:
         return _away_from(0, image, factor)
 
     def _contrast(self, image: Array, factor: float) -> Array:
-        return _away_from(cv2.mean(self._gray(image))[0], image, factor)
+        return _away_from(cv2.mean(self.gray(image))[0], image, factor)
 
     def _saturation(self, image: Array, factor: float) -> Array:
-        gray = cv2.cvtColor(self._gray(image), cv2.COLOR_GRAY2RGB)
+        gray = cv2.cvtColor(self.gray(image), cv2.COLOR_GRAY2RGB)
         return np.asarray(cv2.addWeighted(image, factor, gray, 1 - factor, 0))
 
     def _hue(self, image: Array, turns: float) -> Array:
@@ -89,11 +77,3 @@ class ColorJitter(ImageTransform):
 def _away_from(level: float, image: Array, factor: float) -> Array:
     table = np.rint(level + (_BYTES - level) * factor).clip(0, 255).astype(np.uint8)
     return np.asarray(cv2.LUT(image, table))
-
-
-def _range(name: str, value: float | Sequence[float], middle: int, least: float, most: float) -> tuple[float, float]:
-    spread, *others = finite_numbers(name, value)
-    if others:
-        return interval(name, value, least, most)
-    require(0 <= spread <= most, f"{name} must be [min, max], or a number from 0 to {most:g}, not {value!r}.")
-    return max(middle - spread, least), middle + spread

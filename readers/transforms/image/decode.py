@@ -11,10 +11,10 @@ from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Trai
 from ...engine.roles import Pixels
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...host.opencv import cv2
+from ...storage.image_headers import jpeg_header, read_header, size_and_orientation
 from .base import ImageTransform, height_and_width
 from .following import require_corners, roles_with_image, targets_of
-from .headers import read_header
-from .jpeg import decode_jpeg, jpeg_header
+from .jpeg import decode_jpeg
 from .left_behind import MASK_NAME, first_samples
 from .raster import decode_raster, from_pillow, is_pillow, usual_white
 from .targets import channels_last, move_targets, moved_spec
@@ -119,7 +119,8 @@ class DecodeImage(ImageTransform):
         if shrink > 1:
             height, width, orientation, _ = jpeg_header(self._as_bytes(data))
             full = (width, height) if self.exif and orientation > 4 else (height, width)
-        if not self.exif_is_given and not is_pillow(data) and (turn := _orientation(self._as_bytes(data))) > 1:
+        unknown = not (self.exif_is_given or is_pillow(data))
+        if unknown and (turn := size_and_orientation(self._as_bytes(data))[2]) > 1:
             self._refuse_unknown_way_up(sample, full, turn)
         for name, role in self.targets.items():
             if role.kind == "image_id" and name in sample:
@@ -233,10 +234,6 @@ class DecodeImage(ImageTransform):
 
 def _stated_sizes(role: Role, image_id: Any) -> list[tuple[int, int]]:
     return [found for size_of in role.stated_sizes if (found := size_of(image_id))]
-
-
-def _orientation(data: bytes) -> int:
-    return jpeg_header(data)[2] if data.startswith(b"\xff\xd8") else read_header(data).orientation
 
 
 def file_bytes(value: Any, field: str) -> bytes | None:

@@ -14,9 +14,9 @@ from ... import kernels
 from ...engine import Array, Chunk, Column, Job, Step
 from ...engine.tally import Span
 from ...kernels import render
+from ...storage.image_headers import jpeg_header
 from ...transform import Transform, draws_for
 from . import fusable
-from .jpeg import jpeg_header
 from .placements import Numbers, Placements, Unplaceable
 
 

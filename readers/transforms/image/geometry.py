@@ -226,14 +226,20 @@ class GeometricTransform(MovingTransform):
         return image
 
     def fill_for(self, image: Array, fill: Sequence[float]) -> Array:
-        """The option `fill` as one pixel of this image."""
-        if len(fill) not in (1, image.shape[-1]):
-            raise ConfigError(f"{self.step_name} has {len(fill)} fill values for {image.shape[-1]} channels.")
-        with np.errstate(invalid="ignore"):
-            pixel = np.array(fill).astype(image.dtype)
-        if image.dtype.kind != "f" and pixel.tolist() != list(fill):
-            raise ConfigError(f"{self.step_name} cannot fill an image of {image.dtype} with {list(fill)}.")
-        return pixel
+        return fill_pixel(self, image, fill)
+
+
+def fill_pixel(step: ReaderBase, image: Array, fill: Sequence[float]) -> Array:
+    """The option `fill` as one pixel of this image."""
+    if not image.shape[-1]:
+        return np.zeros(1, image.dtype)
+    if len(fill) not in (1, image.shape[-1]):
+        raise ConfigError(f"{step.step_name} has {len(fill)} fill values for {image.shape[-1]} channels.")
+    with np.errstate(invalid="ignore"):
+        pixel = np.array(fill).astype(image.dtype)
+    if image.dtype.kind != "f" and pixel.tolist() != list(fill):
+        raise ConfigError(f"{step.step_name} cannot fill an image of {image.dtype} with {list(fill)}.")
+    return pixel
 
 
 def _pads(before: tuple[int, int], after: tuple[int, int], matrix: Matrix) -> bool:

@@ -6,14 +6,11 @@ import numpy as np
 import simplejpeg
 
 from ...engine import Array, note
-from ...errors import DataError
 from ...host.opencv import cv2
 from ...kernels import jpeg as kernel
-from .headers import exif_orientation
+from ...storage.image_headers import FRAMES, PROGRESSIVE_FRAMES, SCAN, JpegHeader, damaged_jpeg
 
-_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_BASELINE_FRAME, _PROGRESSIVE_FRAMES, _LOSSLESS_FRAMES = 0xC0, (0xC2, 0xCA), (0xC3, 0xCB)
-_END, _SCAN, _JFIF, _EXIF = 0xD9, 0xDA, 0xE0, 0xE1
+_END, _JFIF = 0xD9, 0xE0
 _END_MARKER = b"\xff\xd9"
 #: Arbitrary pixel data, with each of the restart markers that a decoder may be waiting for.
 _NOISE = b"".join(bytes([*range(85, 255), 0xFF, restart]) for restart in range(0xD0, 0xD8)) + bytes(range(85, 255))
@@ -21,48 +18,6 @@ _FLAWED = "JPEG with a harmless flaw"
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 #: Complaints that say nothing against the pixels. The last two are about files that only OpenCV decodes.
 _HARMLESS = re.compile("extraneous bytes|Adobe color transform|bad ICC|subsampling|precision")
-
-#: Height, width, EXIF orientation, and whether it is the usual kind: sequential, and grey or of three colours.
-JpegHeader = tuple[int, int, int, bool]
-
-
-def jpeg_header(data: bytes) -> JpegHeader:
-    """Every sample comes through here, hence the plain loop and the plain tuple."""
-    at, frame, orientation = 2, 0, 0
-    try:
-        while True:
-            marker = data[at + 1]
-            if data[at] != 0xFF or not 0xC0 <= marker < 0xFF:  # Stray bytes between segments.
-                at = data.index(0xFF, at + 1)
-                continue
-            if marker == _SCAN:
-                break
-            end = at + 2 + data[at + 2] * 256 + data[at + 3]
-            if marker in _FRAMES:
-                frame = frame or at
-            elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", at + 4):
-                orientation = exif_orientation(data[at + 10 : end])
-            at = end
-        if not frame:
-            raise _damaged("it has no frame header")
-        if data[frame + 4] > 8 and _may_be_deep(data[frame + 1], data[frame + 4]):
-            raise DataError(
-                f"the JPEG has a depth of {data[frame + 4]} bits, and only 8 can be decoded. "
-                "Convert it to a PNG of 16 bits.",
-                "unsupported image",
-            )
-        colors = data[frame + 9]
-        usual = colors != 4 and colors == data[at + 4] and data[frame + 1] not in _PROGRESSIVE_FRAMES
-        return data[frame + 5] * 256 + data[frame + 6], data[frame + 7] * 256 + data[frame + 8], orientation or 1, usual
-    except DataError:
-        raise
-    except (IndexError, ValueError):
-        raise _damaged("it ends inside its header") from None
-
-
-def _may_be_deep(kind: int, bits: int) -> bool:
-    """Whether the standard allows this depth in this kind of frame. If not, the file is damaged."""
-    return bits <= 16 if kind in _LOSSLESS_FRAMES else bits == 12 and kind != _BASELINE_FRAME
 
 
 def decode_jpeg(data: bytes, header: JpegHeader, color: str, shrink: int) -> Array:
@@ -81,7 +36,7 @@ def decode_jpeg(data: bytes, header: JpegHeader, color: str, shrink: int) -> Arr
         image: Array = simplejpeg.decode_jpeg(body + _END_MARKER, color, **size)
     except ValueError as error:
         if not _HARMLESS.search(str(error)):
-            raise _damaged(str(error)) from None
+            raise damaged_jpeg(str(error)) from None
         image, flaw = _despite_warnings(body, color, shrink, size), _FLAWED
     else:
         if colors == 4:  # The two libraries round CMYK differently.
@@ -102,24 +57,24 @@ def _mended(data: bytes) -> tuple[bytes, int, str]:
     while True:
         found = _MARKER.search(data, at)
         start = found.start() if found else len(data)
-        if marker == _SCAN:
+        if marker == SCAN:
             parts.append(data[at:start])
         if found is None or (marker := data[start + 1]) == _END:
             break
         at = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4], "big"))
         content = data[start + 4 : at]
-        if marker in _FRAMES:
-            colors, progressive = content[6::3], marker in _PROGRESSIVE_FRAMES
+        if marker in FRAMES:
+            colors, progressive = content[6::3], marker in PROGRESSIVE_FRAMES
         elif marker == _JFIF and content.startswith(b"JFIF\0"):
             content = b"JFIF\0\1" + content[6:]
-        elif marker == _SCAN and len(content) >= 6:
+        elif marker == SCAN and len(content) >= 6:
             content = content if progressive else content[:-3] + bytes([0, 63, 0])
             first, last, precision = content[-3:]
             if not precision & 15:
                 finished.update((color, k) for color in content[1:-3:2] for k in range(first, last + 1))
         parts.append(data[start : start + 4] + content)
     if len(finished) < 64 * len(set(colors)):
-        raise _damaged("its last scans are missing")
+        raise damaged_jpeg("its last scans are missing")
     body = b"".join(parts)
     return body, len(colors), "JPEG without an end marker" if not found else "" if data.startswith(body) else _FLAWED
 
@@ -138,7 +93,7 @@ def _despite_warnings(body: bytes, color: str, shrink: int, size: dict[str, int]
     body = body[: len(body.rstrip(b"\0")) + 8]  # An unfinished download may be filled up with zeros.
     image = decode(body + _END_MARKER)
     if not np.array_equal(image, decode(body + _NOISE + _END_MARKER)):
-        raise _damaged("its pixel data ends early")
+        raise damaged_jpeg("its pixel data ends early")
     return image
 
 
@@ -147,11 +102,7 @@ def _by_opencv(data: bytes, color: str, shrink: int) -> Array:
     flag = getattr(cv2, f"IMREAD_{kind}" if shrink == 1 else f"IMREAD_REDUCED_{kind}_{shrink}")
     image: Array | None = cv2.imdecode(np.frombuffer(data, np.uint8), flag | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
-        raise _damaged("or it is of a kind that OpenCV cannot decode")
+        raise damaged_jpeg("or it is of a kind that OpenCV cannot decode")
     if color == "gray":
         return image[..., None]
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if color == "rgb" else image  # type: ignore[no-any-return]
-
-
-def _damaged(how: str) -> DataError:
-    return DataError(f"the JPEG is damaged or cut short ({how}). Replace or remove it.", "damaged image")

@@ -15,6 +15,11 @@ def channels_first(source: ReaderBase, field: str, shape: Sequence[int]) -> bool
     return shape[-3] < shape[-1] if stated is None else stated
 
 
+def image_size(source: ReaderBase, field: str, shape: Sequence[int]) -> tuple[int, ...]:
+    """The height and width, before or after `normalize`."""
+    return tuple(shape[-2:] if len(shape) == 2 or channels_first(source, field, shape) else shape[-3:-1])
+
+
 def is_fresh(step: ReaderBase, field: str) -> bool:
     """Whether nothing else holds the arrays of this field, so that the next step may write into them.
 

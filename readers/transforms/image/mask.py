@@ -14,13 +14,12 @@ from ...engine.spec import missing_field
 from ...errors import ConfigError, DataError, require, require_count
 from ...host.imports import optional
 from ...host.opencv import cv2, load_opencv
+from ...storage.image_headers import jpeg_header, read_header
 from ...storage.locations import PathName, is_url, shown
 from ...storage.roots import Root
 from ...transform import Transform
 from .decode import file_bytes, thinned, upright
 from .following import note_labels_on, steps_that_move
-from .headers import read_header
-from .jpeg import jpeg_header
 from .left_behind import black_and_white, first_samples
 from .raster import is_pillow
 from .targets import channels_last, fill_of

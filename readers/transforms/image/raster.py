@@ -9,7 +9,7 @@ from ...engine import Array
 from ...engine.failures import is_out_of_memory
 from ...errors import DataError
 from ...host.opencv import cv2
-from .headers import Header
+from ...storage.image_headers import Header
 from .tiff import PREMULTIPLIED, STRAIGHT, TiffLayout
 
 #: Resampling leaves floats this far above white.

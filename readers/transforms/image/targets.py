@@ -65,7 +65,7 @@ def keep_objects(sample: Sample, roles: Roles, count: int, stays: Array) -> None
                 sample[name] = [values[at] for at in stays] if isinstance(values, (list, tuple)) else values[stays]
 
 
-def _coordinates(sample: Sample, name: str, widths: Sequence[int], form: str) -> Array:
+def coordinates(sample: Sample, name: str, widths: Sequence[int], form: str) -> Array:
     try:
         values = np.asarray(sample[name], np.float32)
     except (TypeError, ValueError):
@@ -78,11 +78,11 @@ def _coordinates(sample: Sample, name: str, widths: Sequence[int], form: str) ->
 
 
 def points_in(sample: Sample, name: str) -> Array:
-    return _coordinates(sample, name, (2, 3), "x, y or x, y, visibility")
+    return coordinates(sample, name, (2, 3), "x, y or x, y, visibility")
 
 
 def boxes_in(sample: Sample, name: str, size: Size) -> Array:
-    boxes = np.atleast_2d(_coordinates(sample, name, (4,), "x0, y0, x1, y1"))
+    boxes = np.atleast_2d(coordinates(sample, name, (4,), "x0, y0, x1, y1"))
     if (boxes[..., 2:] < boxes[..., :2]).any():
         raise DataError(
             f"a box in '{name}' ends before it starts. Boxes are x0, y0, x1, y1, and not x, y, width, height.",

@@ -8,7 +8,7 @@ import struct
 
 from ...engine import note
 from ...errors import DataError
-from .headers import BITS, ORIENTATION, tiff_tags
+from ...storage.image_headers import BITS, ORIENTATION, tiff_tags
 
 _PHOTOMETRIC, _BANDS, _PLANAR, _EXTRA_SAMPLES, _SAMPLE_FORMAT = 262, 277, 284, 338, 339
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8

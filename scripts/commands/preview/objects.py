@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....readers.engine import Array, Role, Roles, Sample
+from ....readers.transforms.image.box_format import as_corners
 from ....readers.transforms.image.targets import fill_of
 
 Color = tuple[int, int, int]
@@ -39,6 +40,11 @@ class Objects:
         rows = np.asarray(self.sample[name])
         return rows[: self.sample.get(f"{name}_length")] if rows.ndim and rows.dtype.kind in "biuf" else np.empty(0)
 
+    def _size(self, image: str) -> tuple[int, ...]:
+        shape = np.shape(self.sample[image])
+        first = len(shape) > 2 and shape[-3] <= 4 < shape[-1]
+        return shape[-2:] if first or len(shape) == 2 else shape[-3:-1]
+
     def _object(self, row: int) -> tuple[str, Color]:
         if row >= len(self.labels):
             return "", color_of(row)
@@ -68,6 +74,7 @@ class Objects:
         for name, role in self.roles.items():
             rows: Array = self._rows(name) if role.kind in ("boxes", "points") else np.empty(0)
             if role.kind == "boxes" and rows.shape[1:] == (4,):
+                rows = as_corners(rows, role.format) * (self._size(role.of)[::-1] * 2 if role.shares else 1)
                 yield name, "".join(self._box(row, box, 12 / shown_scale) for row, box in enumerate(rows.tolist()))
             elif role.kind == "points" and rows.size:
                 seen = [point for point in rows.reshape(-1, rows.shape[-1]).tolist() if point[2:] != [0]]

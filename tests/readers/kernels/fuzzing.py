@@ -22,7 +22,7 @@ from feedline.readers.files.tfrecord.example import parse_example, serialize_exa
 from feedline.readers.files.tfrecord.framing import framed, unframed
 from feedline.readers.kernels import jpeg
 from feedline.readers.kernels.records import parse_records
-from feedline.readers.transforms.image.jpeg import jpeg_header
+from feedline.readers.storage.image_headers import jpeg_header
 
 HARNESSES = Path(__file__).resolve().parent / "harnesses"
 SOURCES = HARNESSES.parents[3] / "readers/kernels/src"

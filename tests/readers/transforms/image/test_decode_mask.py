@@ -89,7 +89,7 @@ def test_colours_need_their_table():
         (b"", {}, "empty"),
         (saved(IDS), {"max_pixels": 7}, "max_pixels is 7"),
         (saved(IDS), {"classes": ["a", "b"]}, r"ids \[2, 3\], but there are 2 classes"),
-        ("none.png", {}, "no mask file at 'none.png'"),
+        ("none.png", {}, "no mask file at '.*none.png'"),
     ],
     ids=range(6),
 )

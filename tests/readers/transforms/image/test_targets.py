@@ -12,7 +12,7 @@ from support import config_of, encoded, read
 
 NAMED = {"masks": ["mask", "instances"], "boxes": ["boxes"], "points": ["points"]}
 NAMED["per_object"] = ["names", "instances", "points", "polygons"]
-TURNING = ("random_rotation", "rand_augment")
+TURNING = ("random_rotation", "rand_augment", "random_affine")
 
 
 def scene(rng):
@@ -52,6 +52,7 @@ def some_steps(rng):
         "random_vertical_flip": {},
         "random_rotation": {"degrees": 180, "expand": bool(rng.integers(2))},
         "rand_augment": {"operations": ["shear_x", "shear_y", "translate_x", "rotate"], "magnitude": 0.3},
+        "random_affine": {"degrees": 30, "translate": 0.2, "scale": 0.3, "shear": 10, "size": size(), "fill": 0},
         "random_scale": {"scale": [0.7, 1.4]},
         "resize_for_detection": {"multiple": 8},
         "random_text_crop": {"size": size(), "min_side": 0.5},

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...errors import DataError
+from ..errors import DataError
 
 FORMATS = "JPEG, PNG, WebP, TIFF, BMP, GIF, PNM, JPEG 2000 or AVIF"
 WIDTH, HEIGHT, BITS, ORIENTATION = 256, 257, 258, 274
 
 _TIFF_INTEGERS = {1: "B", 3: "H", 4: "I", 6: "b", 8: "h", 9: "i", 16: "Q", 17: "q"}
 _PNM_NUMBER = re.compile(rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,20})")
+FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_BASELINE_FRAME, PROGRESSIVE_FRAMES, _LOSSLESS_FRAMES = 0xC0, (0xC2, 0xCA), (0xC3, 0xCB)
+SCAN, _EXIF = 0xDA, 0xE1
 
 
 class Header(NamedTuple):
@@ -37,6 +40,58 @@ class Tag(NamedTuple):
     value: int
     offset: int
     layout: str
+
+
+#: Height, width, EXIF orientation, and whether it is the usual kind: sequential, and grey or of three colours.
+JpegHeader = tuple[int, int, int, bool]
+
+
+def jpeg_header(data: bytes) -> JpegHeader:
+    """Every sample comes through here, hence the plain loop and the plain tuple."""
+    at, frame, orientation = 2, 0, 0
+    try:
+        while True:
+            marker = data[at + 1]
+            if data[at] != 0xFF or not 0xC0 <= marker < 0xFF:  # Stray bytes between segments.
+                at = data.index(0xFF, at + 1)
+                continue
+            if marker == SCAN:
+                break
+            end = at + 2 + data[at + 2] * 256 + data[at + 3]
+            if marker in FRAMES:
+                frame = frame or at
+            elif marker == _EXIF and not orientation and data.startswith(b"Exif\0", at + 4):
+                orientation = exif_orientation(data[at + 10 : end])
+            at = end
+        if not frame:
+            raise damaged_jpeg("it has no frame header")
+        if data[frame + 4] > 8 and _may_be_deep(data[frame + 1], data[frame + 4]):
+            raise DataError(
+                f"the JPEG has a depth of {data[frame + 4]} bits, and only 8 can be decoded. "
+                "Convert it to a PNG of 16 bits.",
+                "unsupported image",
+            )
+        colors = data[frame + 9]
+        usual = colors != 4 and colors == data[at + 4] and data[frame + 1] not in PROGRESSIVE_FRAMES
+        return data[frame + 5] * 256 + data[frame + 6], data[frame + 7] * 256 + data[frame + 8], orientation or 1, usual
+    except DataError:
+        raise
+    except (IndexError, ValueError):
+        raise damaged_jpeg("it ends inside its header") from None
+
+
+def _may_be_deep(kind: int, bits: int) -> bool:
+    """Whether the standard allows this depth in this kind of frame. If not, the file is damaged."""
+    return bits <= 16 if kind in _LOSSLESS_FRAMES else bits == 12 and kind != _BASELINE_FRAME
+
+
+def damaged_jpeg(how: str) -> DataError:
+    return DataError(f"the JPEG is damaged or cut short ({how}). Replace or remove it.", "damaged image")
+
+
+def size_and_orientation(data: bytes) -> tuple[int, int, int]:
+    """Height and width as stored, and the EXIF code, for any format."""
+    return jpeg_header(data)[:3] if data.startswith(b"\xff\xd8") else read_header(data)[1:4]
 
 
 def read_header(data: bytes) -> Header:
