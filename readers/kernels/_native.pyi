@@ -8,8 +8,8 @@ def choose_instructions(vectors: bool, /) -> bool:
 def jpeg_sizes(files: tuple[object, ...], out: NDArray[Any], /) -> None:
     """Give each file a row of int32: height, width and whether it may have EXIF. Zeros for one that is declined."""
 
-def decode_jpeg(file: bytes, color: int, window: tuple[int, int, int, int], out: NDArray[Any], /) -> bool:
-    """Decode the pixels in (top, left, height, width). `color` is a place in `COLORS`."""
+def decode_jpeg(file: bytes, color: int, shrink: int, window: tuple[int, int, int, int], out: NDArray[Any], /) -> bool:
+    """Decode the pixels in (top, left, height, width) at 1 / `shrink` scale. `color` is a place in `COLORS`."""
 
 def render(
     images: tuple[Any, ...] | NDArray[Any],
@@ -24,8 +24,8 @@ def render(
     done: NDArray[Any],
     /,
 ) -> float:
-    """Write a stack, or images that are each an array, a JPEG or None; see src/render.h. `shape` is the output's
-    height, width and channels. `done` says which rows were not declined. Returns the seconds spent on decoding.
+    """Write a stack, or images that are each an array, a JPEG, (JPEG, shrink) or None; see src/render.h. `shape` is
+    the output's height, width and channels. `done` says which rows were not declined. Returns the seconds of decoding.
     """
 
 def parse_records(records: tuple[bytes, ...], /) -> list[tuple[bytes, int, Any, bytearray]]:

@@ -1,7 +1,7 @@
 """The fused crop, resize, flip, pad and normalise."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,8 @@ def channel_levels(terms: Sequence[float], fill: float, table: NDArray[Any]) -> 
     return np.concatenate([np.array([*terms, fill], np.float32), table])
 
 
-def byte_levels(channels: int, fill: Sequence[float] = (0,)) -> NDArray[np.float32]:
+@lru_cache(maxsize=64)
+def byte_levels(channels: int, fill: tuple[float, ...] = (0,)) -> NDArray[np.float32]:
     """Levels that leave each byte as it is."""
     table = np.arange(256, dtype=np.float32)
     return np.concatenate([channel_levels((0, 1, 0), fill[at % len(fill)], table) for at in range(channels)])
@@ -48,7 +49,7 @@ def render(
     out: NDArray[Any],
     smoothing: str | None = None,
 ) -> Rendered:
-    """`images` is a stack, or a tuple of arrays, of JPEG files to decode in this `color`, and of None.
+    """`images` is a stack, or a tuple of arrays, of JPEG files to decode in `color`, of (file, shrink) and of None.
 
     `out` is float32, or uint8 with the channels last.
     """

@@ -52,8 +52,8 @@ PyObject *bind_decode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *file, *result = NULL;
     Py_buffer out;
     Window window;
-    int color;
-    if (!PyArg_ParseTuple(arguments, "Si(iiii)w*", &file, &color, &window.top, &window.left, &window.height,
+    int color, shrink;
+    if (!PyArg_ParseTuple(arguments, "Sii(iiii)w*", &file, &color, &shrink, &window.top, &window.left, &window.height,
                           &window.width, &out))
         return NULL;
     const size_t size = (size_t)MAX(window.height, 0) * (size_t)MAX(window.width, 0) * color_channels((Color)color);
@@ -62,8 +62,8 @@ PyObject *bind_decode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
         const Bytes bytes = bytes_of(file);
         JpegHeader header;
         PyThreadState *thread = PyEval_SaveThread();
-        const bool done =
-            jpeg_read_header(bytes, &header) && jpeg_decode(&renderer->decoder, &header, window, (Color)color, out.buf);
+        const bool done = jpeg_read_header(bytes, &header) && jpeg_shrink(&header, shrink) &&
+                          jpeg_decode(&renderer->decoder, &header, window, (Color)color, out.buf);
         PyEval_RestoreThread(thread);
         return_renderer(renderer);
         result = PyBool_FromLong(done);
@@ -75,6 +75,7 @@ PyObject *bind_decode_jpeg(PyObject *Py_UNUSED(module), PyObject *arguments) {
 /* One row's image. With neither a file nor pixels, the row is declined. */
 typedef struct {
     Bytes file;
+    int shrink;
     Source source;
     Py_buffer view;
 } Input;
@@ -102,6 +103,8 @@ static bool open_inputs(PyObject *images, Py_ssize_t count, int channels, Input 
     if (!fits(PyTuple_Size(images) == count)) return false;
     for (Py_ssize_t row = 0; row < count; row++) {
         PyObject *image = PyTuple_GetItem(images, row);
+        inputs[row].shrink = 1;
+        if (PyTuple_CheckExact(image) && !PyArg_ParseTuple(image, "Si", &image, &inputs[row].shrink)) return false;
         if (image == Py_None || (inputs[row].file = bytes_of(image)).data) continue;
         if (PyObject_GetBuffer(image, &inputs[row].view, PyBUF_RECORDS_RO)) return false;
         inputs[row].source = source_in(&inputs[row].view, 3, channels);
@@ -114,6 +117,7 @@ static bool render_input(Renderer *renderer, const Input *input, Color color, co
     if (!input->file.data) return input->source.pixels && render(renderer, &input->source, axes, output, out);
     JpegHeader header;
     if (color_channels(color) != output->channels || !jpeg_read_header(input->file, &header)) return false;
+    if (!jpeg_shrink(&header, input->shrink)) return false;
     const Source source = {.height = header.height, .width = header.width, .jpeg = &header, .color = color};
     return render(renderer, &source, axes, output, out);
 }

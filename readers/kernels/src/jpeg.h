@@ -32,6 +32,7 @@ typedef struct {
     int height, width, components;
     int across, down; /* Luma blocks in an MCU: 1 or 2. */
     int mcu_rows, mcu_columns;
+    int shrink; /* `height` and `width` have been divided by 2 to this power. */
     int restart_interval;
     bool has_exif;
     Component component[MOST_COMPONENTS];
@@ -84,6 +85,14 @@ void huffman_fill_extended(int16_t extended[EXTENDED_SIZE]);
 
 /* jpeg_idct.c */
 
+enum { FIRST_SHIFT = 11, SECOND_SHIFT = 18, MID_GREY = 128 };
+/* Bounds, all powers of two, on a coefficient, a result of the first pass and a pixel. Real images stay far below.
+ * Above them libjpeg's plain and vector code wrap and saturate in different ways. */
+enum { COEFFICIENT_BOUND = 2048, FIRST_PASS_BOUND = 8192, PIXEL_BOUND = 512 };
+
+/* Rows and columns are both in the paired order, and each pair of rows is interleaved, as the first pass needs it. */
+INLINE int place_of(int row, int column) { return row / 2 * 2 * BLOCK_SIDE + 2 * column + row % 2; }
+
 /* Coefficients lie as `block_place` says. Stores that mean nothing go to the spare ones after them. */
 typedef struct {
     int16_t values[BLOCK_SIZE + 16];
@@ -99,6 +108,21 @@ void quantiser_build(Quantiser *quantiser, const uint8_t *steps);
 /* Write 8 x 8 pixels, and clear the block. False if numbers get so large that builds of libjpeg disagree. */
 bool idct_portable(Block *block, const Quantiser *quantiser, uint8_t *out, size_t stride);
 bool idct_avx2(Block *block, const Quantiser *quantiser, uint8_t *out, size_t stride);
+
+/* jpeg_reduced.c */
+
+/* The same for `side` x `side` pixels: 1, 2 or 4. */
+bool idct_reduced_portable(Block *block, const Quantiser *quantiser, int side, uint8_t *out, size_t stride);
+bool idct_reduced_avx2(Block *block, const Quantiser *quantiser, int side, uint8_t *out, size_t stride);
+
+/* The pixels along a side of this component's blocks. As in libjpeg, chroma of 4:2:0 is shrunk less, and not upsampled.
+ */
+INLINE int block_side(const JpegHeader *header, int component) {
+    return BLOCK_SIDE >> (header->shrink - (component && header->shrink && header->down == 2));
+}
+
+/* Whether each chroma block of 4:2:2 is one pixel, which is then written twice. */
+INLINE bool repeats_chroma(const JpegHeader *header) { return block_side(header, 1) == 1 && header->across == 2; }
 
 /* jpeg_scan.c */
 
@@ -130,6 +154,8 @@ void jpeg_write_color(const JpegHeader *header, const Plane *planes, Window wind
 /* jpeg.c */
 
 INLINE int color_channels(Color color) { return color == COLOR_GRAY ? 1 : 3; }
+/* Have the image decoded at 1 / `by` of its size, rounded up: 1, 2, 4 or 8. */
+bool jpeg_shrink(JpegHeader *header, int by);
 /* Write the window's pixels to `out`, which holds height x width x channels bytes. */
 bool jpeg_decode(JpegDecoder *decoder, const JpegHeader *header, Window window, Color color, uint8_t *out);
 void jpeg_trim(JpegDecoder *decoder, size_t kept);

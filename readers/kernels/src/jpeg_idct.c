@@ -5,11 +5,6 @@
  */
 #include "jpeg.h"
 
-enum { FIRST_SHIFT = 11, SECOND_SHIFT = 18, MID_GREY = 128 };
-/* Bounds, all powers of two, on a coefficient, a result of the first pass and a pixel. Real images stay far below.
- * Above them libjpeg's plain and vector code wrap and saturate in different ways. */
-enum { COEFFICIENT_BOUND = 2048, FIRST_PASS_BOUND = 8192, PIXEL_BOUND = 512 };
-
 /* Inputs are multiplied and added in these pairs: 0 and 4, 2 and 6, 1 and 3, 5 and 7. This is each one's place. */
 static const uint8_t PAIRED[BLOCK_SIDE] = {0, 4, 2, 5, 1, 6, 3, 7};
 /* For outputs 0 to 3, the factor of each input, in the paired order. */
@@ -25,9 +20,6 @@ static const uint8_t ZIGZAG[BLOCK_SIZE] = {
     051, 042, 033, 024, 015, 006, 007, 016, 025, 034, 043, 052, 061, 070, 071, 062, 053, 044, 035, 026, 017, 027,
     036, 045, 054, 063, 072, 073, 064, 055, 046, 037, 047, 056, 065, 074, 075, 066, 057, 067, 076, 077,
 };
-
-/* Rows and columns are both in the paired order, and each pair of rows is interleaved, as the first pass needs it. */
-INLINE int place_of(int row, int column) { return row / 2 * 2 * BLOCK_SIDE + 2 * column + row % 2; }
 
 int block_place(int zigzag) { return place_of(PAIRED[ZIGZAG[zigzag] >> 3], PAIRED[ZIGZAG[zigzag] & 7]); }
 

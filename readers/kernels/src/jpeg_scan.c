@@ -8,7 +8,8 @@ enum { FEWEST_SKIPPED_BLOCKS = 1000 };
 
 /* One of the blocks of an MCU. */
 typedef struct {
-    int component;
+    int component, side;
+    bool repeats;
     const Huffman *dc, *ac;
     const Quantiser *quantiser;
     uint8_t *out;                /* Its pixels in the window's first MCU, or NULL if they are not wanted. */
@@ -65,7 +66,13 @@ INLINE bool read_mcus(const Scan *scan, Bytes codes, int first, int count) {
         for (int number = 0; inside && number < scan->slot_count && scan->slots[number].out; number++) {
             const Slot *slot = &scan->slots[number];
             uint8_t *out = slot->out + down * slot->down + across * slot->across;
-            if (!CHOSEN(idct)(&blocks[number], slot->quantiser, out, slot->stride)) return false;
+            if (slot->side == BLOCK_SIDE) {
+                if (!CHOSEN(idct)(&blocks[number], slot->quantiser, out, slot->stride)) return false;
+            } else {
+                if (!CHOSEN(idct_reduced)(&blocks[number], slot->quantiser, slot->side, out, slot->stride))
+                    return false;
+                if (slot->repeats) out[1] = out[0];
+            }
         }
         if (++column == scan->mcu_columns) column = 0, row++;
     }
@@ -112,10 +119,12 @@ bool jpeg_read_scan(JpegDecoder *decoder, const JpegHeader *header, Window mcus,
         if (!build_tables(decoder, header, c, skips, &slot)) return false;
         quantiser_build(&quantisers[c], header->component[c].steps);
         slot.component = c, slot.quantiser = &quantisers[c], slot.stride = c < components ? planes[c].stride : 0;
-        const size_t height = BLOCK_SIDE * (c ? 1 : header->down), width = BLOCK_SIDE * (c ? 1 : header->across);
-        slot.down = height * slot.stride, slot.across = width;
-        for (size_t top = 0; top < height; top += BLOCK_SIDE) {
-            for (size_t left = 0; left < width; left += BLOCK_SIDE) {
+        const size_t side = (size_t)(slot.side = block_side(header, c));
+        const size_t height = side * (c ? 1 : header->down), width = side * (c ? 1 : header->across);
+        slot.repeats = c && repeats_chroma(header);
+        slot.down = height * slot.stride, slot.across = width << slot.repeats;
+        for (size_t top = 0; top < height; top += side) {
+            for (size_t left = 0; left < width; left += side) {
                 slot.out = c < components ? planes[c].pixels + top * slot.stride + left : NULL;
                 scan.slots[scan.slot_count++] = slot;
             }

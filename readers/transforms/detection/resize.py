@@ -11,15 +11,24 @@ from ...errors import require, require_count
 from ...host.opencv import cv2
 from ..image.base import height_and_width, interval
 from ..image.geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag
+from ..image.placements import Placements
 
 
-def _resized(image: Array, height: int, width: int, flag: int | None) -> tuple[Array, Matrix]:
-    matrix = (width / image.shape[1], 0, 0), (0, height / image.shape[0], 0)
-    return cv2.resize(image, (width, height), interpolation=flag), matrix
+def _resized(step: GeometricTransform, image: Array, height: int, width: int) -> tuple[Array, Matrix]:
+    return step.resized(image, height, width), ((width / image.shape[1], 0, 0), (0, height / image.shape[0], 0))
 
 
 class RandomScale(GeometricTransform):
-    """Scales an image and its `polygons` by one factor, which is uniform in `scale`: [min, max]."""
+    """Scales an image by one random factor, with its polygons, masks, boxes and points.
+
+    Args:
+        scale: [min, max], in which the factor is uniform.
+        interpolation: As in `resize`.
+        field: The image.
+
+    Example:
+        - random_scale: {scale: [0.5, 2.0]}
+    """
 
     traits = Traits(draws=1)
     only_scales = True
@@ -40,10 +49,16 @@ class RandomScale(GeometricTransform):
     def output_size(self, height: int | None, width: int | None) -> tuple[None, None]:
         return None, None
 
-    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+    def _target(self, height: int, width: int, draws: Sequence[float]) -> tuple[int, int]:
         factor = self.least + draws[0] * (self.most - self.least)
-        height, width = (max(1, round(side * factor)) for side in image.shape[:2])
-        return _resized(self.interpolable(image), height, width, self.flag)
+        return max(1, round(height * factor)), max(1, round(width * factor))
+
+    def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
+        return _resized(self, image, *self._target(image.shape[0], image.shape[1], draws))
+
+    def place(self, places: Placements, draws: Array) -> None:
+        height, width = places.each(self._target, draws)
+        places.resize(height, width, self.flag)
 
 
 class ResizeForDetection(GeometricTransform):
@@ -79,7 +94,7 @@ class ResizeForDetection(GeometricTransform):
         scale = min(1, self.max_side / max(image.shape[:2]))
         rounded = (max(1, int(side * scale) // self.multiple) * self.multiple for side in image.shape[:2])
         height, width = self.fixed or rounded
-        return _resized(self.interpolable(image), height, width, self.flag)
+        return _resized(self, image, height, width)
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         before = self.image_of(sample).shape

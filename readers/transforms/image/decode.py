@@ -10,17 +10,14 @@ from ...base import ReaderBase
 from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Traits, describe, pixels_of
 from ...engine.roles import Pixels
 from ...errors import ConfigError, DataError, require, require_choice, require_count
-from ...host.opencv import cv2
 from ...storage.image_headers import jpeg_header, read_header, size_and_orientation
 from .base import ImageTransform, height_and_width
 from .following import require_corners, roles_with_image, targets_of
-from .jpeg import decode_jpeg
+from .jpeg import decode_jpeg, upright
 from .left_behind import MASK_NAME, first_samples
 from .raster import decode_raster, from_pillow, is_pillow, usual_white
 from .targets import channels_last, move_targets, moved_spec
 
-#: For each EXIF orientation, `cv2.flip`'s code. From 5 on, the image is transposed first.
-_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 #: Scanners store 12 bits in 16. With 65535 as white, such an image would keep 16 levels.
 _TWELVE_BITS = 4095
 
@@ -95,8 +92,6 @@ class DecodeImage(ImageTransform):
         data = sample[self.field]
         sample[self.field], shrink = self._decode(data)
         self.check_labels(sample, data, sample[self.field].shape[:2], shrink)
-        if shrink > 1 and "polygons" in sample:
-            sample["polygons"] = [np.asarray(points, np.float32) / shrink for points in sample["polygons"]]
         return sample
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
@@ -137,6 +132,8 @@ class DecodeImage(ImageTransform):
         if shrink > 1:
             matrix = (1 / shrink, 0, 0), (0, 1 / shrink, 0)
             move_targets(sample, self.targets, full, size, matrix, lambda plane, _: thinned(plane, shrink))
+            if "polygons" in sample:
+                sample["polygons"] = [np.asarray(points, np.float32) / shrink for points in sample["polygons"]]
 
     def _refuse_unknown_way_up(self, sample: Sample, size: tuple[int, int], orientation: int) -> None:
         present = {name: role for name, role in self.targets.items() if name in sample}
@@ -193,7 +190,7 @@ class DecodeImage(ImageTransform):
             height, width, orientation, _ = jpeg = jpeg_header(data)
             if height * width > self.max_pixels:
                 raise self._too_large(height, width)
-            shrink = self._shrink(height, width, orientation) if self.min_size else 1
+            shrink = self.shrink_for(height, width, orientation)
             image = decode_jpeg(data, jpeg, self.color, shrink)
         else:
             header = read_header(data)
@@ -219,8 +216,9 @@ class DecodeImage(ImageTransform):
             + ("Read the file first." if isinstance(value, str) else "If these are pixels already, remove the step.")
         )
 
-    def _shrink(self, height: int, width: int, orientation: int) -> int:
-        assert self.min_size
+    def shrink_for(self, height: int, width: int, orientation: int) -> int:
+        if not self.min_size:
+            return 1
         least_height, least_width = self.min_size[::-1] if self.exif and orientation > 4 else self.min_size
         return next((by for by in (8, 4, 2) if height >= by * least_height and width >= by * least_width), 1)
 
@@ -255,12 +253,3 @@ def thinned(mask: Array, shrink: int) -> Array:
     """A mask for a JPEG that was decoded at a reduced scale: the middle pixel of each block."""
     rows, columns = (np.minimum(np.arange(0, side, shrink) + shrink // 2, side - 1) for side in mask.shape[:2])
     return np.asarray(mask.take(rows, axis=0).take(columns, axis=1))
-
-
-def upright(image: Array, orientation: int) -> Array:
-    channels = image.shape[2]
-    if orientation > 4:
-        image = cv2.transpose(image)
-    if orientation in _FLIPS:
-        image = cv2.flip(image, _FLIPS[orientation])
-    return image.reshape(*image.shape[:2], channels)

@@ -18,7 +18,7 @@ def mirrored(image: Array, vertical: bool) -> tuple[Array, Matrix]:
     height, width, channels = image.shape
     if vertical:
         return image[::-1].copy(), ((1, 0, 0), (0, -1, height))
-    quick = image.dtype == np.uint8 and channels <= 4
+    quick = image.dtype == np.uint8 and 0 < channels <= 4
     flipped = cv2.flip(image, 1).reshape(image.shape) if quick else image[:, ::-1].copy()
     return flipped, ((-1, 0, width), (0, 1, 0))
 

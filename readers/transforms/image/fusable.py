@@ -1,4 +1,4 @@
-"""Which of the steps before `normalize` the fused kernel can stand in for."""
+"""Which of the steps the fused kernel can stand in for."""
 
 import inspect
 from functools import lru_cache
@@ -10,7 +10,6 @@ from ...engine import is_built_in
 from ...errors import DataError
 from ...kernels import jpeg, render
 from ...transform import Transform
-from .geometry import GeometricTransform
 from .placements import Placements, Unplaceable
 
 #: A subclass may define these, since they have no part in what becomes of a uint8 image.
@@ -35,14 +34,10 @@ def _inherited_methods(cls: type, method: str) -> frozenset[str] | None:
     return methods if all(getattr(cls, name) is getattr(owner, name) for name in methods) else None
 
 
-def _only_transforms(step: Any, field: str) -> bool:
-    return type(step).load_rows is Transform.load_rows and step.field == field
-
-
 def geometric_steps(source: Any, field: str) -> list[Any]:
     """The steps that end in `source` and can describe their work, in the chain's order."""
     steps: list[Any] = []
-    while isinstance(source, GeometricTransform) and is_unaltered(source, "place") and _only_transforms(source, field):
+    while is_unaltered(source, "place") and source.places_field(field):
         steps.insert(0, source)
         source = source.source
     return steps
@@ -64,7 +59,6 @@ def placeable_count(steps: list[Any]) -> int:
 
 
 def is_plain_decoder(step: Any, field: str) -> bool:
-    """Whether the step does nothing to an upright JPEG but decode it, as the kernel would."""
-    if not (is_unaltered(step, "_decode") and _only_transforms(step, field)):
-        return False
-    return not step.min_size and not step.targets and jpeg.decodes()
+    """Whether the step does nothing to a JPEG but decode it, as the kernel would."""
+    plain = is_unaltered(step, "_decode") and type(step).load_rows is Transform.load_rows and step.field == field
+    return plain and jpeg.decodes()

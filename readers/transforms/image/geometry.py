@@ -14,6 +14,7 @@ from ...engine.chain import given_options
 from ...errors import ConfigError, DataError, require, require_choice
 from ...host.opencv import cv2
 from .following import MovingTransform
+from .fusion import Fusion, may_fuse
 from .left_behind import MASK_NAME, black_and_white, first_samples
 from .smooth import smoothly_resized
 from .targets import fill_of, move_targets, moved_spec
@@ -199,6 +200,16 @@ class GeometricTransform(MovingTransform):
         if warped.ndim == 2:  # OpenCV drops the axis of a single channel.
             warped = warped[..., None]
         return warped[..., 0] if image.ndim == 2 and warped.ndim == 3 else warped, matrix
+
+    def places_field(self, field: str) -> bool:
+        """Whether its `place` says all that it does to the pixels of this field."""
+        own = type(self).load_rows is GeometricTransform.load_rows
+        return own and self.field == field and not (self.on_mask or self.may_be_mask)
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        if hasattr(self, "place") and may_fuse(self, job):
+            return Fusion(self, normalizes=False).load_rows(tickets, job)
+        return super().load_rows(tickets, job)
 
     def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
         if self.moves_other_fields(chunk.columns) or not stands_in_for(self, "warp_stack", "warp"):

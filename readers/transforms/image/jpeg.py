@@ -10,6 +10,8 @@ from ...host.opencv import cv2
 from ...kernels import jpeg as kernel
 from ...storage.image_headers import FRAMES, PROGRESSIVE_FRAMES, SCAN, JpegHeader, damaged_jpeg
 
+#: For each EXIF orientation, `cv2.flip`'s code. From 5 on, the image is transposed first.
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}
 _END, _JFIF = 0xD9, 0xE0
 _END_MARKER = b"\xff\xd9"
 #: Arbitrary pixel data, with each of the restart markers that a decoder may be waiting for.
@@ -25,7 +27,8 @@ def decode_jpeg(data: bytes, header: JpegHeader, color: str, shrink: int) -> Arr
     height, width, _, usual = header
     size = {} if shrink == 1 else {"min_height": -(-height // shrink), "min_width": -(-width // shrink)}
     if usual:
-        if shrink == 1 and kernel.decodes() and (whole := kernel.decode(data, color, 0, 0, height, width)) is not None:
+        window = 0, 0, -(-height // shrink), -(-width // shrink)
+        if kernel.decodes() and (whole := kernel.decode(data, color, *window, shrink)) is not None:
             return whole
         try:
             return simplejpeg.decode_jpeg(data, color, **size)  # type: ignore[no-any-return]
@@ -44,6 +47,26 @@ def decode_jpeg(data: bytes, header: JpegHeader, color: str, shrink: int) -> Arr
     if flaw:
         note(flaw)
     return image
+
+
+def upright(image: Array, orientation: int) -> Array:
+    channels = image.shape[2]
+    if orientation > 4:
+        image = cv2.transpose(image)
+    if orientation in _FLIPS:
+        image = cv2.flip(image, _FLIPS[orientation])
+    return image.reshape(*image.shape[:2], channels)
+
+
+def upright_window(
+    data: bytes, color: str, window: tuple[int, int, int, int], size: tuple[int, int], orientation: int, shrink: int
+) -> Array | None:
+    """Top, left, rows and columns of an image that has this size once it is upright. None: the kernel declines."""
+    (top, left, rows, columns), flip = window, _FLIPS.get(orientation)
+    top, left = size[0] - top - rows if flip in (0, -1) else top, size[1] - left - columns if flip in (1, -1) else left
+    stored = (left, top, columns, rows) if orientation > 4 else (top, left, rows, columns)
+    part = kernel.decode(data, color, *stored, shrink)
+    return None if part is None else upright(part, orientation)
 
 
 def _mended(data: bytes) -> tuple[bytes, int, str]:

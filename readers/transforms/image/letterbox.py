@@ -10,13 +10,24 @@ from ...engine import Array, Field, Sample, Spec
 from ...host.opencv import cv2
 from .base import finite_numbers, height_and_width
 from .geometry import GeometricTransform, Interpolation, Matrix, interpolation_flag, size_of
+from .placements import Placements
 
 
 class Letterbox(GeometricTransform):
-    """Scales an image to fit `size`, keeping its proportions, and pads it with `fill`: one value or one per channel.
+    """Scales an image to fit `size`, keeping its proportions, and pads it with `fill`.
 
-    It lies in the middle, or top left with `center: false`. With `enlarge: false` a small image keeps its size.
     Adds `letterbox_scale` and `letterbox_offset`, each for x and y: a point came from `(point - offset) / scale`.
+
+    Args:
+        size: [height, width], or one number.
+        fill: One value, or one for each channel.
+        center: Whether it lies in the middle, or top left.
+        enlarge: Whether a small image is scaled up.
+        interpolation: As in `resize`.
+        field: The image.
+
+    Example:
+        - letterbox: {size: 640}
     """
 
     def __init__(
@@ -57,8 +68,16 @@ class Letterbox(GeometricTransform):
         framed[:top] = framed[top + rows :] = line
         framed[:, :left], framed[:, left + columns :] = line[:left], line[left + columns :]
         inside = framed[top : top + rows, left : left + columns]
-        cv2.resize(self.interpolable(image), (columns, rows), inside, interpolation=self.flag)
+        if image.size:
+            cv2.resize(self.interpolable(image), (columns, rows), inside, interpolation=self.flag)
         return framed, ((columns / image.shape[1], 0, left), (0, rows / image.shape[0], top))
+
+    def place(self, places: Placements, draws: Array) -> None:
+        (top, left, rows, columns), (height, width) = places.each(self._place), places.size
+        places.resize(rows, columns, self.flag)
+        places.crop(-top, -left, self.height, self.width, self.fill)
+        for name, pair in (("letterbox_scale", (columns / width, rows / height)), ("letterbox_offset", (left, top))):
+            places.columns[name] = list(np.broadcast_to(np.transpose(pair), (places.count, 2)).astype(np.float32, "C"))
 
     def apply(self, sample: Sample, draws: Sequence[float] = ()) -> Sample:
         height, width = size_of(self.image_of(sample))

@@ -18,8 +18,9 @@ from ...storage.image_headers import jpeg_header, read_header
 from ...storage.locations import PathName, is_url, shown
 from ...storage.roots import Root
 from ...transform import Transform
-from .decode import file_bytes, thinned, upright
+from .decode import file_bytes, thinned
 from .following import note_labels_on, steps_that_move
+from .jpeg import upright
 from .left_behind import black_and_white, first_samples
 from .raster import is_pillow
 from .targets import channels_last, fill_of

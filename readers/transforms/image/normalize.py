@@ -6,16 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from ... import kernels
 from ...base import ReaderBase
 from ...engine import Array, Chunk, Column, Field, Job, Role, Sample, Spec, Traits, pixels_of, roles_of
 from ...errors import ConfigError, require, require_choice
 from ...kernels.render import channel_levels
 from .base import ImageTransform, finite_numbers
 from .fusable import is_unaltered
-from .fusion import Fusion
+from .fusion import Fusion, may_fuse
 from .levels import Levels, LevelWriter
-from .placements import Unplaceable
 from .resize_pad import ResizePad
 
 #: A mean or std above this is not one of values from 0 to 1.
@@ -126,8 +124,8 @@ class Normalize(ImageTransform):
         return sample
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if kernels.enabled and not self.batched and is_unaltered(self, "_kernel_levels"):
-            return Fusion(self).load_rows(tickets, job)
+        if may_fuse(self, job) and is_unaltered(self, "_kernel_levels"):
+            return Fusion(self, normalizes=True).load_rows(tickets, job)
         return super().load_rows(tickets, job)
 
     def _kernel_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
@@ -138,8 +136,6 @@ class Normalize(ImageTransform):
         return made[key]  # type: ignore[no-any-return]
 
     def _new_levels(self, channels: int, fill: tuple[float, ...]) -> Array:
-        if len(fill) not in (1, channels) or any(value not in range(256) for value in fill):
-            raise Unplaceable
         rows = []
         for channel in range(channels):
             levels = self.levels[channel % len(self.levels)]

@@ -129,3 +129,15 @@ class Placements:
     def _refuse_padding(self) -> None:
         if any(axis.cropped and axis.padded() for axis in self._axes):
             raise Unplaceable
+
+
+def needed_part(axes: Array, size: Sequence[int]) -> tuple[int, int, int, int]:
+    """Top, left, rows and columns of the pixels that a row of `table` needs. The row is changed to count from there."""
+    for axis, side in zip(axes, size, strict=True) if (axes[:, 1] == axes[:, 2]).all() else ():  # Without a resize.
+        start, _, _, low, high, origin, step = axis.tolist()
+        ends = origin, origin + step * (side - 1)
+        if (first := max(low, min(ends))) < (end := min(high, max(ends) + 1)):
+            axis[:6] = start + first, end - first, end - first, 0, end - first, origin - first
+    (top, rows), (left, columns) = axes[:, :2].tolist()
+    axes[:, 0] = 0
+    return top, left, rows, columns

@@ -41,9 +41,7 @@ class ResizePad(GeometricTransform):
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
         width = self._valid_width(*image.shape[:2])
         padded = np.full((self.height, self.width, image.shape[2]), self.fill, image.dtype)
-        padded[:, :width] = np.atleast_3d(
-            cv2.resize(self.interpolable(image), (width, self.height), interpolation=self.flag)
-        )
+        padded[:, :width] = self.resized(image, self.height, width)
         return padded, ((width / image.shape[1], 0, 0), (0, self.height / image.shape[0], 0))
 
     def place(self, places: Placements, draws: Array) -> None:

@@ -133,6 +133,12 @@ def compare_jpeg(rng, data):
     assert header[:2] == (height, width) and header[3] and (header[2] == 1 or sizes[0, 2])
     assert whole is None or np.array_equal(whole, expected)
     assert np.array_equal(part, expected[top : top + rows, left : left + columns])
+    shrink = rng.choice([2, 4, 8])
+    height, width, top, left = -(-height // shrink), -(-width // shrink), top // shrink, left // shrink
+    rows, columns = rng.randint(1, height - top), rng.randint(1, width - left)
+    if (small := jpeg.decode(data, color, top, left, rows, columns, shrink)) is not None:
+        expected = simplejpeg.decode_jpeg(data, color, min_height=height, min_width=width)
+        assert np.array_equal(small, expected[top : top + rows, left : left + columns])
     return True
 
 
@@ -165,7 +171,8 @@ def compare(parser, seed, count):
 
 def build(parser, program, *command):
     sources = [HARNESSES / f"fuzz_{parser}.c", SOURCES / "common.c", *SOURCES.glob(f"{parser}*.c")]
-    checks = ["-std=c11", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    sources += SOURCES.glob("render*.c") if parser == "jpeg" else []
+    checks = ["-ffp-contract=off", "-std=c11", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     subprocess.run([*command, *checks, "-I", SOURCES, *sources, "-o", program], check=True, timeout=900)
 
 

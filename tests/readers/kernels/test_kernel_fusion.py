@@ -80,6 +80,8 @@ def random_steps(rng, channels):
         lambda: {"random_resized_crop": {"size": size()}},
         lambda: {"random_resized_crop": {"size": size(), "antialias": True}},
         lambda: {"resize": {"size": size(), "antialias": True, "interpolation": rng.choice(["bilinear", "bicubic"])}},
+        lambda: {"letterbox": {"size": size(), "enlarge": rng.random() < 0.7, "center": rng.random() < 0.7}},
+        lambda: {"random_scale": {"scale": [0.4, 1.6]}},
         lambda: {"resize_pad": {"size": size(), "fill": rng.choice([0, 200])}},
         lambda: "random_horizontal_flip",
         lambda: "random_vertical_flip",
@@ -127,9 +129,32 @@ def test_random_chains_on_jpegs(seed, rendered):
     assert rendered.count(bytes) > 30
 
 
-def turned(data):
+@pytest.mark.parametrize("seed", range(4))
+def test_random_chains_with_targets_exif_min_size_and_bytes_as_output(seed, rendered):
+    rng = random.Random(seed)
+    roles = {"boxes": {"role": "boxes"}, "ids": {"role": "mask"}, "points": {"role": "points"}}
+    for _ in range(30):
+        data, labelled = [], rng.random() < 0.6
+        for _ in range(5):
+            size, orientation = (rng.randint(5, 150), rng.randint(5, 150)), rng.choice([1, 1, *range(1, 9)])
+            file = turned(fuzzing.random_jpeg(rng, *size[:: -1 if orientation > 4 else 1]), orientation)
+            file = rng.choice([file] * 8 + [encoded(picture(*size)), file[:-40]])
+            labels = {
+                "boxes": [[1, 1, 4, 4], [2, 3, size[1] + 9, size[0]]],
+                "labels": [1, 2],
+                "ids": picture(*size)[..., 0],
+            }
+            labels.update(points=np.float32([[2, 3, 2]]), polygons=[np.float32([[0, 0], [5, 1], [3, 4]])])
+            data.append({"image": file, **(labels if labelled else {})})
+        decode = {"decode_image": {"min_size": rng.choice([None, 4, 15, 30]), "exif": rng.choice([True] * 9 + [None])}}
+        steps = random_steps(rng, 3)[: rng.choice([None, -1])]
+        same_on_every_path(config_of("memory", decode, *steps, data=data, on_error="skip", max_bad_share=1, spec=roles))
+    assert min(map(rendered.count, (bytes, tuple, np.ndarray))) > 5
+
+
+def turned(data, orientation=6):
     """With the EXIF orientation of a camera held upright."""
-    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
     return data[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + data[2:]
 
 

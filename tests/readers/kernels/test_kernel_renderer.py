@@ -65,7 +65,7 @@ def test_any_placement_of_tiny_thin_and_long_images(setting, count=600):
         table, fill = LEVELS.table, FILL
         levels = np.tile(render.channel_levels(LEVELS.terms, fill, table), channels)
         if form == "bytes":
-            table, fill, levels = np.arange(256, dtype=np.uint8), 9, render.byte_levels(channels, [9])
+            table, fill, levels = np.arange(256, dtype=np.uint8), 9, render.byte_levels(channels, (9,))
         out = np.empty((1, channels, *sizes) if form == "CHW" else (1, *sizes, channels), table.dtype)
         with kernels_set(setting):
             assert render.render((source,), "rgb", np.int32(axes), levels, form == "CHW", out, smoothing).done.all()

@@ -30,7 +30,10 @@ def pairs(image, label, parts=("train", "val")):
 BY_KIND = pairs("images/{0}/{0}.png", "labels/{0}/{0}.txt")
 BY_PART = pairs("{0}/images/{0}.png", "{0}/labels/{0}.txt", ("train", "valid"))
 LAYOUTS = {
-    "ultralytics": {**BY_KIND, "a.yaml": "path: ../x/set\ntrain: images/train\nval: [images/val]\nnames: {1: no, 0: cat}"},
+    "ultralytics": {
+        **BY_KIND,
+        "a.yaml": "path: ../x/set\ntrain: images/train\nval: [images/val]\nnames: {1: no, 0: cat}",
+    },
     "roboflow": {**BY_PART, "data.yaml": f"train: ../train/images\nval: ../valid/images\ntest:\n{NAMES}"},
     "moved": {**BY_PART, "data.yaml": f"train: C:\\me\\set\\train\\images\nval: /content/set/valid\n{NAMES}"},
     "bare": {**BY_PART, "classes.txt": "\ufeffcat\r\nno\r\n\r\n"},
@@ -67,7 +70,13 @@ def one_yolo(folder, label, settings=NAMES, image=PNG, **options):
 
 @pytest.mark.parametrize(
     "label",
-    [LINE * 2, "\ufeff1\t.5  .25 5e-1 0.3 \r\n\r\n", LINE.encode("utf-16"), "1.0 0.5 0.25 0.5 0.3 7", "1 .25 .1 .75 .1 .5 .4"],
+    [
+        LINE * 2,
+        "\ufeff1\t.5  .25 5e-1 0.3 \r\n\r\n",
+        LINE.encode("utf-16"),
+        "1.0 0.5 0.25 0.5 0.3 7",
+        "1 .25 .1 .75 .1 .5 .4",
+    ],
 )
 def test_a_label_file_as_tools_write_it(label, tmp_path):
     [sample] = one_yolo(tmp_path, label)
@@ -192,14 +201,18 @@ def test_a_bad_voc_file_is_named(content, cause, tmp_path):
 
 
 def test_a_folder_of_whole_voc_sets_is_refused(tmp_path):
-    write(tmp_path / "VOC2007", {"Annotations/a.xml": xml("cat"), "JPEGImages/a.png": PNG, "ImageSets/Main/val.txt": "a"})
+    write(
+        tmp_path / "VOC2007", {"Annotations/a.xml": xml("cat"), "JPEGImages/a.png": PNG, "ImageSets/Main/val.txt": "a"}
+    )
     with pytest.raises(ConfigError, match="VOC2007"):
         Voc(tmp_path)
 
 
 @pytest.mark.parametrize("reader", ["yolo", "voc"])
 def test_the_readers_conform_and_their_data_may_move(reader, tmp_path):
-    files = {f"{n}.{end}": content for n in range(5) for end, content in (("png", PNG), ("txt", LINE), ("xml", xml("a")))}
+    files = {
+        f"{n}.{end}": content for n in range(5) for end, content in (("png", PNG), ("txt", LINE), ("xml", xml("a")))
+    }
     configs = [config_of(reader, "shuffle", "decode_image", path=str(write(tmp_path / at, files))) for at in "ab"]
     check_reader(configs[0], workers=[1])
     reader_main(configs[1], "train").load_state_dict(reader_main(configs[0], "train").state_dict())

@@ -23,12 +23,17 @@ def test_boxes_go_from_any_form_to_any_other(form, shares, last):
     data = [{"image": BLANK, "objects": {"bbox": [written(form, shares)], "category": [3]}}]
     for wanted in WRITTEN:
         steps = {"decode_boxes": {"format": form, "shares": shares}}, FLIP, FLIP, *last
-        [sample] = read(config_of("memory", *steps, {"box_format": {"format": wanted, "shares": not shares}}, data=data))
+        [sample] = read(
+            config_of("memory", *steps, {"box_format": {"format": wanted, "shares": not shares}}, data=data)
+        )
         np.testing.assert_allclose(sample["boxes"], [written(wanted, not shares)], atol=1e-5)
 
 
 def test_only_corners_in_pixels_can_move():
-    section = {"data": [{"image": BLANK, "bbox": [WRITTEN["xywh"]]}], "spec": {"bbox": {"role": "boxes", "format": "xywh"}}}
+    section = {
+        "data": [{"image": BLANK, "bbox": [WRITTEN["xywh"]]}],
+        "spec": {"bbox": {"role": "boxes", "format": "xywh"}},
+    }
     with pytest.raises(ConfigError, match="box_format: xyxy"):
         read(config_of("memory", FLIP, **section))
     assert read(config_of("memory", {"box_format": "xyxy"}, FLIP, **section))[0]["bbox"].tolist() == [[28, 2, 36, 10]]
@@ -39,12 +44,20 @@ def test_only_corners_in_pixels_can_move():
 def test_a_tables_objects_follow_the_image(as_rows, tmp_path):
     import pyarrow.parquet
 
-    objects = [{"bbox": [0.0, 0, 5, 5], "category": 1, "area": 25}, {"bbox": [15.0, 5, 5, 5], "category": 2, "area": 26}]
+    objects = [
+        {"bbox": [0.0, 0, 5, 5], "category": 1, "area": 25},
+        {"bbox": [15.0, 5, 5, 5], "category": 2, "area": 26},
+    ]
     cells = [rows if as_rows else {key: [row[key] for row in rows] for key in objects[0]} for rows in (objects, [])]
     table = pyarrow.table({"image": [{"bytes": encoded(BLANK), "path": None}] * 2, "objects": cells})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
     steps = "decode_image", {"decode_boxes": {"format": "xywh", "keep": ["area"]}}, {"center_crop": 20}
-    config = config_of("parquet", *steps, {"batch": {"batch_size": 2, "pad": ["boxes", "labels", "area"]}}, path=str(tmp_path / "a.parquet"))
+    config = config_of(
+        "parquet",
+        *steps,
+        {"batch": {"batch_size": 2, "pad": ["boxes", "labels", "area"]}},
+        path=str(tmp_path / "a.parquet"),
+    )
     [batch] = read(config)
     assert [batch[name][0].tolist() for name in ("boxes", "labels", "area")] == [[[5, 5, 10, 10]], [2], [26]]
     assert batch["boxes_length"].tolist() == [1, 0]
@@ -95,7 +108,17 @@ def shapes(count=12):
         ids = (masks * labels[:, None, None]).sum(axis=0).astype(np.uint8)
         polygons = [boxes[0][[[0, 1], [2, 1], [2, 3], [0, 3]]], boxes[1][[[0, 1], [2, 3], [0, 3]]]]
         points = np.c_[boxes[:, :1] + 4, boxes[:, 3:] - 4, [2, 2]][:, None].astype(np.float32)
-        data.append({"image": np.dstack([ids * 8] * 3), "ids": ids, "boxes": boxes, "labels": labels, "masks": masks, "polygons": polygons, "points": points})
+        data.append(
+            {
+                "image": np.dstack([ids * 8] * 3),
+                "ids": ids,
+                "boxes": boxes,
+                "labels": labels,
+                "masks": masks,
+                "polygons": polygons,
+                "points": points,
+            }
+        )
     return data
 
 
@@ -144,7 +167,9 @@ def test_an_object_is_cut_along_the_best_outline_that_it_has(fields, area):
     triangle = {name: one[name][1:] for name in ("boxes", "labels", *fields)}
     empty = {name: value[:0] for name, value in triangle.items()}
     data = [{**triangle, "image": np.full_like(one["image"], 9)}, {**empty, "image": one["image"] * 0}] * 8
-    config = config_of("memory", {"copy_paste": 1.0}, data=data, spec={name: ROLES[name] for name in ("boxes", *fields)})
+    config = config_of(
+        "memory", {"copy_paste": 1.0}, data=data, spec={name: ROLES[name] for name in ("boxes", *fields)}
+    )
     samples = read(config)
     assert all(len(sample["boxes"]) == 1 for sample in samples[::2])  # A copy would cover the one that is there.
     pasted = {int((sample["image"][..., 0] == 9).sum()) for sample in samples[1::2] if len(sample["boxes"])}

@@ -17,7 +17,9 @@ def views(steps, data=PHOTOS, after=(), **options):
 
 
 def test_each_view_has_its_own_steps_and_draws():
-    config = views({"a": [CROP], "b": [CROP], "c": [CROP, "normalize"], "whole": []}, count={"c": 3}, after=[{"batch": 6}])
+    config = views(
+        {"a": [CROP], "b": [CROP], "c": [CROP, "normalize"], "whole": []}, count={"c": 3}, after=[{"batch": 6}]
+    )
     [batch] = read(config)
     assert {name: value.shape[1:] for name, value in batch.items()} == {
         "n": (), "a": (8, 8, 3), "b": (8, 8, 3), "c": (3, 3, 8, 8), "whole": (20, 40, 3)
