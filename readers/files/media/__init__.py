@@ -1,3 +1,6 @@
 """Folders of sounds and clips. Each class listed here gets a config name."""
 
-__all__: list[str] = []
+from .folders import AudioFolder, VideoFolder
+from .librispeech import Librispeech
+
+__all__ = ["AudioFolder", "Librispeech", "VideoFolder"]

@@ -1,3 +1,5 @@
 """Steps on video. Each class listed here gets a config name."""
 
-__all__: list[str] = []
+from .decode import DecodeVideo
+
+__all__ = ["DecodeVideo"]

@@ -86,8 +86,10 @@ class Gauge(DecoratedReader):
 
 def identify(findings: Findings, sample: Sample, origin: int) -> None:
     """By content, so that copies under other names are found, and any file reader can take part."""
+    files = (sample[name] for name in ("audio", "video") if isinstance(sample.get(name), bytes))
+    content = sample.get("image", sample if "offset" in sample else next(files, sample))
     try:
-        findings.identities.extend([origin, _hash(sample.get("image", sample)), _hash(sample.get("label"))])
+        findings.identities.extend([origin, _hash(content), _hash(sample.get("label"))])
     except (pickle.PicklingError, TypeError, AttributeError):
         return  # It holds a handle or the like, which has no content to compare.
 

@@ -29,6 +29,7 @@ from ....registry.plan import Plan, Step
 from ....registry.sections import reconcile
 from . import findings as measures
 from .findings import Findings, Gauge
+from .media import measure_recording
 
 _TASK_ROWS = 128
 
@@ -124,6 +125,8 @@ class Survey(Observer):
                 reader = Gauge(reader, partial(measures.measure_image, reader.field))
             elif gauged and _encodes(step):
                 reader.source = Gauge(reader.source, partial(measures.measure_label, reader))
+            elif gauged and hasattr(step.make, "recorded"):
+                reader.source = Gauge(reader.source, partial(measure_recording, reader))
         if gauged and not plan.parts and not any(map(_encodes, steps)):
             reader = Gauge(reader, measures.measure_texts)
         if gauged and batch and (free := _free_fields(batch)) is not None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ....readers.errors import log
 from .findings import repeated
+from .media import MEASURES
 from .survey import Survey
 
 VERSION = 1
@@ -74,7 +75,9 @@ def _section(survey: Survey) -> dict[str, Any]:
             {"places": list(map(survey.place, rows[:, 0].tolist())), "labels_differ": len(set(rows[:, 2])) > 1}
             for rows in groups
         ],
-        "spread": {name: spread for name in ("height", "width", "label_length") if (spread := findings.spread(name))},
+        "spread": {
+            name: spread for name in ("height", "width", "label_length", *MEASURES) if (spread := findings.spread(name))
+        },
     }
 
 
