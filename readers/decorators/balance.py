@@ -9,19 +9,28 @@ import numpy as np
 from .. import rules
 from ..base import ReaderBase, Reorder
 from ..engine import Array, Chunk, Epoch, Indices, Run, TaskRunner, Traits, by_uid, look, permute, scramble, uniforms
+from ..engine.schemes import SCHEME
 from ..errors import DataError, require, require_count
 from .block_order import BlockOrder, block_order
 from .branches import salted
 from .field_values import class_numbers, field_values
 from .quotas import permute_each, share_out
 
+_DRAWS_AT_ONCE = 1 << 14
+
 
 class Balance(Reorder):
-    """Draws every class equally often, in a new random order each epoch. The class is the value of `field`.
+    """Draws every class equally often, in a new random order each epoch.
 
-    An epoch has `num_samples` samples, by default as many as the source. Rare classes are repeated, and common
-    ones give another part of their samples in each epoch. With `weights`, a field of numbers, each sample is
-    drawn in proportion to its own value there instead.
+    Rare classes are repeated, and common ones give another part of their samples in each epoch.
+
+    Args:
+        field: The field whose value is the class.
+        num_samples: The length of an epoch. By default that of the source.
+        weights: A field of numbers. Each sample is then drawn in proportion to its own value there.
+
+    Example:
+        - balance: {field: label}
     """
 
     traits = Traits(order="by_epoch")
@@ -33,7 +42,7 @@ class Balance(Reorder):
         if num_samples is not None:
             require_count("num_samples", num_samples)
         self.num_samples = num_samples
-        self._blocks = block_order(source)
+        self._blocks = {scheme: block_order(source, scheme) for scheme in range(1, SCHEME + 1)}
         self._plans: dict[int, tuple[Indices, Indices, BlockOrder]] = {}
         self._cumulative: Array | None = None
         if weights is not None:
@@ -56,18 +65,21 @@ class Balance(Reorder):
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         key, total = epoch.key(self.salt), self.ticket_count(epoch)
-        if self._blocks is None:
+        if (blocks := self._blocks[epoch.scheme]) is None:
             members, rounds = self._draws(tickets.indices, total, key)
         else:
-            members, rounds, order = self._plan(self._blocks, total, key)
+            members, rounds, order = self._plan(blocks, total, key)
             places = order.indices(tickets.indices, key, epoch.lanes)
-            members, rounds = members[places], rounds[places]
+            members, rounds = members[places].astype(np.int64), rounds[places].astype(np.int64)
         return salted(tickets, rounds, self.salt).updated({"index": members})
 
     def _plan(self, blocks: BlockOrder, total: int, key: int) -> tuple[Indices, Indices, BlockOrder]:
         """All of an epoch's draws in the source's order, to be shuffled by its blocks, so each is decoded once."""
-        if (plan := self._plans.get(key)) is None:
-            members, rounds = self._draws(np.arange(total), total, key)
+        if (plan := self._plans.get(key)) is None or plan[2].window != blocks.window:
+            members, rounds = np.empty((2, total), np.int32 if max(total, blocks.total) < 1 << 31 else np.int64)
+            for first in range(0, total, _DRAWS_AT_ONCE):  # Drawing takes many times the memory of its result.
+                part = slice(first, min(first + _DRAWS_AT_ONCE, total))
+                members[part], rounds[part] = self._draws(np.arange(part.start, part.stop), total, key)
             order = np.argsort(members, kind="stable")
             starts = np.unique(np.searchsorted(members := members[order], blocks.starts))
             plan = members, rounds[order], BlockOrder(starts[starts < total], total, blocks.window)

@@ -6,6 +6,8 @@ from ..base import ReaderBase, blocks_of
 from ..engine import Epoch, Indices, derive, permute, walk
 
 _DEFAULT_WINDOW = 16
+#: From this scheme on, a window holds many more blocks if they are small.
+WIDE_WINDOWS = 2
 
 
 def has_blocks(reader: ReaderBase) -> bool:
@@ -13,13 +15,15 @@ def has_blocks(reader: ReaderBase) -> bool:
     return any(not step.upstream and blocks_of(step) is not None for step in walk(reader))
 
 
-def block_order(reader: ReaderBase) -> "BlockOrder | None":
+def block_order(reader: ReaderBase, scheme: int = 1) -> "BlockOrder | None":
     starts = blocks_of(reader)
     if starts is None:
         return None
     sources = [step for step in walk(reader) if not step.upstream and blocks_of(step) is not None]
-    window = min(getattr(step, "window_blocks", _DEFAULT_WINDOW) for step in sources) if sources else _DEFAULT_WINDOW
-    return BlockOrder(starts, reader.ticket_count(Epoch()), window)
+    windows = [getattr(step, "window_blocks", _DEFAULT_WINDOW) for step in sources]
+    if scheme < WIDE_WINDOWS:
+        windows = [getattr(step, "former_window_blocks", own) for step, own in zip(sources, windows, strict=True)]
+    return BlockOrder(starts, reader.ticket_count(Epoch()), min(windows, default=_DEFAULT_WINDOW))
 
 
 def lane_by_lane(positions: Indices, total: int, lanes: int) -> Indices:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine import Array, Chunk, Column, Field, Job, Sample, Spec, describe, stands_in_for
+from ..engine import Array, Chunk, Column, Field, Job, Sample, Spec, Traits, describe, stands_in_for
 from ..engine.spec import names_in
 from ..errors import ConfigError, DataError, require
 from ..transform import Transform
@@ -31,7 +31,14 @@ class _Relabel(Transform):
 
 
 class Select(_Relabel):
-    """Keeps only the fields in `columns`, in that order."""
+    """Keeps only some fields.
+
+    Args:
+        columns: Their names, in the order wanted.
+
+    Example:
+        - select: [image, label]
+    """
 
     def __init__(self, source: ReaderBase, columns: Sequence[str]) -> None:
         names = field_names("columns", columns)
@@ -45,7 +52,14 @@ class Select(_Relabel):
 
 
 class Rename(_Relabel):
-    """Renames fields. `columns` maps each old name to its new one."""
+    """Renames fields.
+
+    Args:
+        columns: Maps each old name to its new one.
+
+    Example:
+        - rename: {columns: {img: image}}
+    """
 
     def __init__(self, source: ReaderBase, columns: Mapping[str, str]) -> None:
         require(isinstance(columns, Mapping), f"columns must map old names to new ones, not {columns!r}.")
@@ -64,12 +78,25 @@ class Rename(_Relabel):
 
 
 class Cast(Transform):
-    """Converts the fields in `columns` to the numeric `dtype`; by default, every field of numbers (not booleans).
+    """Converts fields to another type of number. A value that does not fit is a bad sample.
 
-    Floats are cut toward zero, and integers wrap. Text, if named, is read as a number.
+    Floats are cut toward zero. Text, if named, is read as a number.
+
+    Args:
+        dtype: Such as int32 or float32.
+        columns: The fields to convert. By default every field of numbers, but not booleans.
+        wrap: Lets integers wrap round and floats become infinite, as NumPy does.
+
+    Example:
+        - cast: {dtype: int32, columns: [input_ids]}
     """
 
-    def __init__(self, source: ReaderBase, dtype: Any, columns: Sequence[str] | None = None) -> None:
+    traits = Traits(unsaved=("wrap",))
+
+    def __init__(
+        self, source: ReaderBase, dtype: Any, columns: Sequence[str] | None = None, wrap: bool = False
+    ) -> None:
+        self.wrap = wrap
         self.dtype = Field(dtype).dtype
         require(
             dtype is not None and self.dtype.kind in "biufc",
@@ -91,17 +118,32 @@ class Cast(Transform):
     def apply(self, sample: Sample) -> Sample:
         return {name: self._cast(name, value) if self._wanted(name, value) else value for name, value in sample.items()}
 
-    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk:
+    def apply_chunk(self, chunk: Chunk, draws: Array, job: Job) -> Chunk | None:
         columns: dict[str, Column] = {}
         for name, column in chunk.columns.items():
             if isinstance(column, list) or column.dtype.kind not in "biufc":
                 if not self.traits.needs or name in self.traits.needs:
                     columns[name] = [self._cast(name, v) if self._wanted(name, v) else v for v in column]
             elif self._wanted(name, column) and column.dtype != self.dtype:
+                if not self._fits(column):
+                    return None
                 columns[name] = cast = job.empty((self.facts.uid, name), column.shape, self.dtype)
-                with np.errstate(invalid="raise"):
+                with np.errstate(invalid="raise", over="ignore"):
                     np.copyto(cast, column, casting="unsafe")
         return chunk.updated(columns)
+
+    def _fits(self, array: Array) -> bool:
+        wanted = self.dtype
+        if self.wrap or array.dtype.kind not in "iuf" or wanted.kind in "bc" or np.can_cast(array.dtype, wanted):
+            return True
+        if wanted.kind == "f":
+            with np.errstate(over="ignore"):
+                return bool(np.isinf(array.astype(wanted)).sum() == np.isinf(array).sum())
+        limits = np.iinfo(wanted)
+        # One pass settles the usual case, in which no number is negative.
+        if not array.size or (array.dtype.kind != "f" and 0 <= np.bitwise_or.reduce(array, None).item() <= limits.max):
+            return True
+        return bool(limits.min - 1 < array.min().item() and array.max().item() < limits.max + 1)
 
     def _cast(self, name: str, value: Any) -> Any:
         if isinstance(value, (list, tuple)) and (not value or isinstance(value[0], (list, tuple, np.ndarray))):
@@ -112,7 +154,11 @@ class Cast(Transform):
             array = np.asarray(value)
             if array.dtype.kind == "O" or (array.dtype.kind == "U" and self.dtype.kind == "b"):
                 raise ValueError("it is no number")
-            with np.errstate(invalid="raise"):
+            if array.dtype.kind == "U" and not self.wrap and self.dtype.kind in "if":
+                array = array.astype(f"{self.dtype.kind}8")
+            if not self._fits(array):
+                raise ValueError("it is out of range: use a wider type")
+            with np.errstate(invalid="raise", over="ignore"):
                 array = array.astype(self.dtype, copy=False)
         except (ValueError, TypeError, ArithmeticError) as error:
             comma = isinstance(value, str) and re.fullmatch(r"[\s\d.+-]*\d,[\d.,\s]+", value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..base import ReaderBase, Reorder
 from ..engine import Chunk, Epoch, Run, Traits, join, numbered, permute, recut, scramble
+from ..engine.schemes import SCHEME
 from ..errors import require_count
 from .block_order import BlockOrder, block_order
 
@@ -30,8 +31,8 @@ class Shuffle(Reorder):
         self.buffer_size = buffer_size
 
     @cached_property
-    def _block_order(self) -> BlockOrder | None:
-        return block_order(self.source)
+    def _block_orders(self) -> dict[int, BlockOrder | None]:
+        return {scheme: block_order(self.source, scheme) for scheme in range(1, SCHEME + 1)}
 
     def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
         if self.endless:
@@ -40,8 +41,8 @@ class Shuffle(Reorder):
                 own = blocks == block
                 indices[own] = permute(indices[own], self.buffer_size, epoch.key(self.salt, block))
             return tickets.updated({"index": blocks * self.buffer_size + indices})
-        if self._block_order is not None:
-            indices = self._block_order.indices(tickets.indices, epoch.key(self.salt), epoch.lanes)
+        if (blocks_first := self._block_orders[epoch.scheme]) is not None:
+            indices = blocks_first.indices(tickets.indices, epoch.key(self.salt), epoch.lanes)
             return tickets.updated({"index": indices})
         return tickets.updated({"index": permute(tickets.indices, self.ticket_count(epoch), epoch.key(self.salt))})
 

@@ -79,7 +79,7 @@ class WebDataset(RecordFiles):
         key: str | None = None
         start = end = damage = 0
         parts: list[bytes] = []
-        for member in _with_remark(self._members(cursor)):
+        for member in self._members(cursor) if self.read_metadata else _with_remark(self._members(cursor)):
             if member.damage <= REMARK:
                 yield Found(member.start, member.damage)
             elif member.damage:
@@ -106,10 +106,9 @@ class WebDataset(RecordFiles):
                 "set read_metadata: true.",
             )
             return
-        warn_once(
-            ("members apart", file.path, file.version),
-            f"{file.name}: members with one key lie apart, first at offset {offset}, so they make separate, "
-            "incomplete samples. Pack the members of a sample side by side (tar --sort=name).",
+        raise ConfigError(
+            f"{file.name}: members with one key lie apart, first at offset {offset}, so they would make separate, "
+            "incomplete samples. Pack the members of a sample side by side (tar --sort=name)."
         )
 
     def _decode_at(self, which: int, offset: int, record: bytes) -> Sample:

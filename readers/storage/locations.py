@@ -1,6 +1,7 @@
 """Finding and opening users' files, by path or by URL. File readers open their input through here."""
 
 import contextlib
+import glob
 import io
 import os
 import time
@@ -65,6 +66,11 @@ def _matches(name: str) -> list[str]:
     if "{" in name or ("::" in name and not is_url(name)):
         hint += " To name several files, give a list or a pattern with *."
     raise NoMatchError(f"{shown(name)}: no such file or folder. Correct the path.{hint}")
+
+
+def escaped(folder: str) -> str:
+    """A folder's path as the start of a pattern."""
+    return folder if is_url(folder) or archives.inside(folder) else glob.escape(folder)
 
 
 def is_folder(path: str) -> bool:

@@ -98,13 +98,13 @@ class RangeFile:
             raise changed(self.name)
         return data + self._read(handle, start + len(data), length - len(data))
 
-    def gather(self, starts: Indices, lengths: Indices) -> list[bytes]:
+    def gather(self, starts: Indices, lengths: Indices, mapped: bool = True) -> list[bytes]:
         if self._member:
             return list(map(self.read, starts.tolist(), lengths.tolist()))
         if self.original is None:
             return _gather_remote([self], np.zeros(len(starts), np.int64), starts, lengths)
         handle, view = self._opened(), None
-        if len(starts) >= _FEWEST_MAPPED and lengths.max() <= _LARGEST_MAPPED:
+        if mapped and len(starts) >= _FEWEST_MAPPED and lengths.max() <= _LARGEST_MAPPED:
             self.original.check(handle.descriptor)  # Touching a page that the file has lost would kill the process.
             view = handle.view
         if view is None:
@@ -113,6 +113,14 @@ class RangeFile:
             parts = slices(view, starts, lengths)
         self.original.check(handle.descriptor)
         return parts
+
+    def new_map(self) -> mmap.mmap | None:
+        """All of this version, if it can be mapped. Its pages are given back with the map."""
+        if self.original is None or not self.size:
+            return None
+        handle = self._opened()
+        self.original.check(handle.descriptor)
+        return _mapped(handle.descriptor)
 
     def _opened(self) -> "_Handle":
         if (handle := self._handle) is None:
@@ -242,10 +250,14 @@ class _Handle:
 
     @cached_property
     def view(self) -> mmap.mmap | None:
-        try:
-            return mmap.mmap(self.descriptor, 0, access=mmap.ACCESS_READ)
-        except OSError:  # Some network file systems cannot map.
-            return None
+        return _mapped(self.descriptor)
+
+
+def _mapped(descriptor: int) -> mmap.mmap | None:
+    try:
+        return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+    except OSError:  # Some network file systems cannot map.
+        return None
 
 
 _kept: "weakref.WeakSet[_Handle]" = weakref.WeakSet()

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from .concurrency import started, together
 from .content_encoding import encoding_error, unpacked
+from .hub_store import commits
 from .store import UNKNOWN_SIZE, Status, Whole
 from .stores import Connections, most_requests, store_of
 from .urls import ChangedError
@@ -28,6 +29,7 @@ class Range(NamedTuple):
 def expand(url: str) -> list[str]:
     """The URL itself if it exists, or else its matches as a pattern."""
     stand_ins.clear()
+    commits.clear()
     store = retried(url, lambda: store_of(url))
     try:
         with contextlib.suppress(IsADirectoryError):

@@ -37,9 +37,12 @@ class Store:
     def __init__(self, url: str, system: Any, path: str) -> None:
         self.url, self.system, self.path = url, system, path
 
-    def status(self) -> Status:
+    def _info(self) -> Any:
         self.system.invalidate_cache()
-        info = self.system.info(self.path)
+        return self.system.info(self.path)
+
+    def status(self) -> Status:
+        info = self._info()
         if info["type"] == "directory":
             raise IsADirectoryError
         others = sorted(key for key in info if key not in _VERSION_KEYS and _OTHER_VERSION_KEY.search(key))

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..errors import ConfigError, Outage, ReaderError, require
 from ..host.imports import MissingLibraryError, optional
+from .hub_store import HubStore
 from .store import Store
 from .urls import shown
 
@@ -89,6 +90,8 @@ def store_of(url: str) -> Store:
     if "s3" in system.protocol and hasattr(system, "config_kwargs"):  # botocore's own limit is 10.
         settings = {"max_pool_connections": most_requests(), **system.config_kwargs}
         system = type(system)(**{**system.storage_options, "config_kwargs": settings})
+    if protocol == "hf" and not path.startswith("buckets/"):
+        return HubStore(url, _kept(system), path)
     if "http" not in system.protocol:
         return Store(url, _kept(system), path)
     from .http_store import HttpStore, session_options  # It imports urllib.request, which takes 20 ms.
@@ -107,6 +110,7 @@ def explained(error: Exception, url: str) -> Exception:
         return error
     kinds = {kind.__name__ for kind in type(error).__mro__}
     code = getattr(error, "status", None) or getattr(error, "code", None)
+    code = code or getattr(getattr(error, "response", None), "status_code", None)
     if isinstance(error, FileNotFoundError) or code in (404, 410):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), shown(url))
     if isinstance(error, IsADirectoryError):

@@ -75,6 +75,8 @@ def _list_getter(array: Any) -> Getter:
     def listed(row: int) -> list[Any]:
         return list(map(get, range(at(row), at(row + 1))))
 
+    if pa.types.is_struct(items.type) and _is_like_json(items.type):  # Chat templates write such records as JSON.
+        return lambda row: items.slice(at(row), at(row + 1) - at(row)).to_pylist()
     if dtype is None:
         return lambda row: stacked_if_even(listed(row))
     numbers = _numbers(items)
@@ -84,6 +86,12 @@ def _list_getter(array: Any) -> Getter:
             return lambda row: numbers[s].copy() if valid[s := slice(at(row), at(row + 1))].all() else listed(row)
         numbers = np.where(valid, numbers, dtype.type("nan"))
     return lambda row: numbers[at(row) : at(row + 1)].copy()
+
+
+def _is_like_json(kind: Any) -> bool:
+    if is_file(kind) or pa.types.is_fixed_size_list(kind):
+        return False
+    return all(_is_like_json(kind.field(number).type) for number in range(kind.num_fields))
 
 
 def _numbers(array: Any) -> Array:

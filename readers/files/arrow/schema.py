@@ -2,10 +2,6 @@
 
 import functools
 import json
-import os
-import re
-import urllib.parse
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,8 +10,6 @@ import numpy as np
 from ...engine import Field
 from ...errors import DataError
 from .library import pa
-
-_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_list(kind: Any) -> bool:
@@ -125,24 +119,4 @@ def class_names(schema: Any) -> dict[str, list[str]]:
             feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
                 found[name] = list(map(str, feature["names"]))
-    return found
-
-
-def partition_values(files: Sequence[str], given: Sequence[str]) -> list[dict[str, Any]]:
-    """For each file, the columns that its folders hold, as in `year=2024/`. Those that the user named do not count."""
-    named = {part for path in given for part in re.split(r"[/\\]", os.path.expanduser(path))}
-    found: list[dict[str, Any]] = [
-        {
-            urllib.parse.unquote(key): None if value in (_NO_PARTITION, "NULL") else urllib.parse.unquote(value)
-            for part in re.split(r"[/\\]", file)[:-1]
-            if "=" in part[1:] and part not in named
-            for key, value in [part.split("=", 1)]
-        }
-        for file in files
-    ]
-    for key in {key for values in found for key in values}:
-        known = [values for values in found if values.get(key) is not None]
-        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", values[key]) for values in known):
-            for values in known:
-                values[key] = int(values[key])
     return found

@@ -1,8 +1,11 @@
 """The files of one table: their blocks under one numbering, and their columns under one schema."""
 
 import importlib
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from .schema import clash, class_names, is_tensor, leaves, plain, widened
 
 #: A block is decoded in parts of about this size, so that a huge one never lies in memory as a whole.
 PART_BYTES = 8 << 20
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class Shard:
@@ -37,6 +41,15 @@ class Shard:
     def _describe(self) -> None:
         raise NotImplementedError
 
+    @cached_property
+    def names(self) -> Counter[str]:
+        """How often each column occurs."""
+        return Counter(self.schema.names)
+
+    def row_bytes(self, names: list[str]) -> int:
+        """About what these columns of a row take when they are decoded."""
+        return int(sum(self.sizes) // sum(self.rows))
+
     def batches(self, block: int, names: list[str]) -> Iterator[Any]:
         """A block's rows in parts, with at least those of these columns that the file has."""
         raise NotImplementedError
@@ -44,7 +57,7 @@ class Shard:
     def has_nulls(self, name: str) -> bool:
         """Whether a column may have missing values."""
         blocks = (block for block, rows in enumerate(self.rows) if rows)
-        return any(_has_nulls(batch.column(name)) for block in blocks for batch in self.batches(block, [name]))
+        return any(has_nulls(batch.column(name)) for block in blocks for batch in self.batches(block, [name]))
 
     @contextmanager
     def damage_named(self, what: str, advice: str) -> Iterator[None]:
@@ -70,7 +83,8 @@ class Shards:
         self.class_names = self._class_names(columns)
         kinds = self._kinds()
         self.present = list(kinds)
-        self.names = chosen_columns(columns, kinds, self.filled[0].file.name)
+        own = [name for name in kinds if not _PANDAS_INDEX.fullmatch(name)] or None
+        self.names = chosen_columns(own if columns is None else columns, kinds, self.filled[0].file.name)
         self.types = {name: widened(name, {k: s.file.name for k, s in kinds[name].items()}) for name in self.names}
         for name in self.names:
             self._check(name, kinds[name])
@@ -107,22 +121,22 @@ class Shards:
     def _check(self, name: str, kinds: dict[Any, Shard]) -> None:
         wanted = self.types[name]
         for shard in self._distinct():
-            if shard.schema.names.count(name) > 1:
+            if shard.names[name] > 1:
                 raise DataError(f"{shard.file.name} has two columns '{name}'. Leave them out of `columns`.")
-            axes = getattr(shard.schema.field(name).type, "permutation", None) if name in shard.schema.names else None
+            axes = getattr(shard.schema.field(name).type, "permutation", None) if name in shard.names else None
             if axes and axes != sorted(axes):
                 raise DataError(
                     f"{shard.file.name}: the tensors in '{name}' are stored transposed. Write them in C order."
                 )
-            if name not in shard.schema.names and name not in shard.constants:
+            if name not in shard.names and name not in shard.constants:
                 log.warning("%s has no column '%s', so its rows get missing values there.", shard.file.name, name)
-            elif name not in shard.schema.names or shard.schema.field(name).type != wanted:
+            elif name not in shard.names or shard.schema.field(name).type != wanted:
                 importlib.import_module("pyarrow.compute")  # For casts: here, and not in each forked worker.
         # Only the values can tell whether 64-bit integers fit a float, or one of the other sign.
         wide = {pa.int64(), pa.uint64()}
         for kind in (kind for kind in kinds if wide & set(leaves(kind)) - set(leaves(wanted))):
             for block, shard in enumerate(self.filled[number] for number in self.files):
-                if name in shard.schema.names and plain(shard.schema.field(name).type) == kind:
+                if name in shard.names and plain(shard.schema.field(name).type) == kind:
                     try:
                         for batch in shard.batches(int(self.numbers[block]), [name]):
                             batch.column(name).cast(wanted)
@@ -144,12 +158,11 @@ class Shards:
 
     def _column(self, shard: Shard, batch: Any, name: str) -> Any:
         wanted = self.types[name]
-        if name in shard.schema.names:
+        if name in shard.names:
             array = batch.column(name)
             if pa.types.is_dictionary(array.type):
                 array = array.dictionary.cast(plain(array.type)).take(array.indices)
-            if is_tensor(array.type):
-                array = _nested(array)
+            array = _with_shapes(array)
             if isinstance(array, pa.ExtensionArray) and array.type != wanted:
                 array = array.storage
             return array if array.type == wanted else array.cast(wanted)
@@ -159,13 +172,25 @@ class Shards:
 
     def has_nulls(self, name: str) -> bool:
         return any(
-            shard.has_nulls(name) if name in shard.schema.names else shard.constants.get(name) is None
-            for shard in self.filled
+            shard.has_nulls(name) if name in shard.names else shard.constants.get(name) is None for shard in self.filled
         )
 
     def origin(self, index: int) -> str:
         file = self.files[np.searchsorted(self.starts, index, "right") - 1]
         return f"{self.filled[file].file.name} row {index - self.starts[np.searchsorted(self.files, file)]}"
+
+
+def _with_shapes(array: Any) -> Any:
+    """With the tensors in it, at any depth, as lists of lists."""
+    kind = array.type
+    if not any(map(is_tensor, leaves(kind))):
+        return array
+    if is_tensor(kind):
+        return _nested(array)
+    if pa.types.is_struct(kind):
+        return pa.StructArray.from_arrays(list(map(_with_shapes, array.flatten())), kind.names, mask=array.is_null())
+    ends = np.cumsum([0, *array.value_lengths().fill_null(0).to_pylist()])
+    return pa.LargeListArray.from_arrays(ends, _with_shapes(array.flatten()), mask=array.is_null())
 
 
 def _nested(tensors: Any) -> Any:
@@ -177,7 +202,7 @@ def _nested(tensors: Any) -> Any:
     return pa.FixedSizeListArray.from_arrays(items, outer, mask=flat.is_null())
 
 
-def _has_nulls(array: Any) -> bool:
+def has_nulls(array: Any) -> bool:
     while not array.null_count and hasattr(array, "values"):
         array = array.values
     return bool(array.null_count)

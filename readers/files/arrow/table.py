@@ -14,16 +14,18 @@ from ...file_reader import FileReader
 from ...storage.concurrency import together
 from ...storage.locations import Paths, is_url, read_bytes, shown
 from ...storage.ranges import sampled_digest
-from ..tables.paths import listed
+from ..tables.paths import listed, partition_values
 from ..tables.values import missing_value, require_columns
 from .blocks import OpenBlocks
 from .columns import StoredPath, dense, getter
 from .gather import Allocate, gather, runs
-from .schema import field_of, is_file, partition_values
+from .schema import field_of, is_file
 from .shards import Shard, Shards
 
 #: By default a window has this many blocks and rows if they fit these bytes, within the last two bounds.
 _WINDOW_BLOCKS, _WINDOW_ROWS, _WINDOW_BYTES, _FEWEST_BLOCKS, _MOST_BLOCKS = 16, 16_000, 512 << 20, 4, 64
+#: Small blocks are mixed by more than that, since a file may be sorted by class.
+_WIDE_BYTES, _MOST_SMALL_BLOCKS = 128 << 20, 1024
 
 
 class BlockTable(FileReader):
@@ -50,7 +52,8 @@ class BlockTable(FileReader):
         require_columns("fill", fill or {}, self._shards.present, shown(files[0]))
         self._missing = {name: missing_value(name, field_of(kind), fill or {}) for name, kind in self._types.items()}
         self._holds_files = {name for name, kind in self._types.items() if _holds_files(kind)}
-        self.window_blocks = window_blocks or self._fitting_window()
+        self.former_window_blocks = window_blocks or self._fitting_window()
+        self.window_blocks = window_blocks or self._wide_window()
         self._blocks = OpenBlocks(self.window_blocks, cache_mb << 20)
         self._epoch: Epoch | None = None
 
@@ -65,6 +68,11 @@ class BlockTable(FileReader):
         blocks, size = len(self._shards.rows), sum(int(sum(shard.sizes)) for shard in self._shards.filled)
         wanted = max(_WINDOW_BLOCKS, _WINDOW_ROWS * blocks // len(self))
         return max(_FEWEST_BLOCKS, min(wanted, _WINDOW_BYTES * blocks // max(size, 1), _MOST_BLOCKS))
+
+    def _wide_window(self) -> int:
+        size = max(self._shards.filled[0].row_bytes(self._shards.names) * len(self) // len(self._shards.rows), 1)
+        usual = min(self.former_window_blocks, _WINDOW_BYTES // size)
+        return max(_FEWEST_BLOCKS, usual, min(_WIDE_BYTES // size, _MOST_SMALL_BLOCKS))
 
     def __len__(self) -> int:
         return int(self._shards.starts[-1] + self._shards.rows[-1])
@@ -98,7 +106,8 @@ class BlockTable(FileReader):
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         # On another number of ranks, each reads from the windows of several old ones.
-        self._blocks.window = self.window_blocks * max(job.epoch.lanes if job.epoch.shard_offset else 1, 1)
+        window = max(self.window_blocks, self.former_window_blocks)  # Old states and `mix` go by the latter.
+        self._blocks.window = window * max(job.epoch.lanes if job.epoch.shard_offset else 1, 1)
         if job.epoch != self._epoch:
             self._epoch, self._blocks.decoded = job.epoch, []
         decoded = self._blocks.decoded

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...engine import Field, Sample, Spec, Traits
-from ...errors import ConfigError, DataError, log, require
+from ...errors import ConfigError, DataError, require
 from ...file_reader import FileReader
 from ...host.imports import optional
 from ...storage.locations import PathName, Paths, expand, is_url, shown
@@ -27,13 +27,21 @@ _SPEC = {"image": Field(bytes), "label": Field(str)}
 class LMDB(FileReader):
     """LMDB databases with the keys `num-samples`, `image-000000001` and `label-000000001`, as OCR data sets have.
 
-    Yields `image`, the encoded bytes, and `label`. `path` is a database or a tree of them, which are read in sorted
-    order, one after another. `interleave` takes one record from each unfinished database in turn.
+    Yields `image`, the encoded bytes, and `label`.
+
+    Args:
+        path: A database, or a tree of them, which are read in sorted order, one after another.
+        interleave: Takes one record from each unfinished database in turn.
+        trust_count: Leaves out records beyond `num-samples`, where they would be refused.
+
+    Example:
+        reader_function: lmdb
+        path: data/training
     """
 
-    traits = Traits(unsaved=("path",))
+    traits = Traits(unsaved=("path", "trust_count"))
 
-    def __init__(self, path: Paths, interleave: bool = False) -> None:
+    def __init__(self, path: Paths, interleave: bool = False, trust_count: bool = False) -> None:
         self.databases: list[_Database] = []
         names = [name for name in expand(path) if not _is_lock(name)]
         require(names, f"path names only a lock file. Name the database, or the folder that holds {_DATA_FILE}.")
@@ -42,6 +50,12 @@ class LMDB(FileReader):
             files = list(_data_files(name, set()))
             require(files, f"{name}: there is no {_DATA_FILE} in or below this folder. Correct the path.")
             self.databases.extend(map(_Database, files))
+        for database in self.databases:
+            require(
+                trust_count or not database.uncounted,
+                f"{database.file} holds {database.uncounted}, which would never be read: records are numbered from 1 "
+                f"to num-samples, which is {database.count}. Correct the database, or set trust_count: true.",
+            )
         # In each stretch of indices a fixed group of databases takes turns: (first record, group).
         if interleave:
             counts = sorted({0, *(database.count for database in self.databases)})
@@ -169,15 +183,8 @@ class _Database:
         self.count: int = int(count)
         numbers = range(1, self.count + 1, 1 + self.count // 8)
         self.some_labels: list[bytes | None] = self.get(*(_LABEL_KEY % n for n in numbers))
-        for number in (0, self.count + 1):
-            if self.get(_IMAGE_KEY % number) != [None]:
-                log.warning(
-                    "%s holds %s, which is never read: records are numbered from 1 to num-samples, which is %d. "
-                    "Correct num-samples, or write the database again.",
-                    file,
-                    (_IMAGE_KEY % number).decode(),
-                    self.count,
-                )
+        outside = (_IMAGE_KEY % number for number in (0, self.count + 1))
+        self.uncounted = next((key.decode() for key in outside if self.get(key) != [None]), "")
         self.handle = None  # Nothing stays open for a fork to inherit.
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...engine import Field, Sample
+from ...engine import Column, Field, Sample, Traits
 from ...errors import DataError, require, require_choice, require_count
 from ...storage.locations import Paths
 from . import csv_layout
 from .text_table import TextTable
-from .values import chosen_columns, from_text, missing_value, parse_types, require_columns
+from .values import column_from_text, from_text, missing_value, parse_types, require_columns
 
 _ONE_OR_A_THOUSAND = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]000\s*")
 
@@ -27,12 +27,31 @@ class _File(NamedTuple):
 class CSV(TextTable):
     """The rows of a CSV file, or of a list, pattern or folder of them, with the header's names as fields.
 
-    Cells are text as written, unless `types` maps their column to a dtype; such numbers may have another `decimal`
-    mark and a `thousands` mark. Only the cells listed in `missing` (for all columns, or by column) are missing: NaN
-    among floats and otherwise None, unless `fill` gives a value. The delimiter and the header are found, unless
-    `delimiter` and `skip_lines` say where they are. `names` is for a file without a header. `strip` removes the
-    spaces around cells, and `quoted: false` reads quotes as plain text.
+    Cells are text as written, unless `types` says otherwise. The delimiter and the header are found.
+
+    Args:
+        path: A file, a pattern, a folder or a URL, or a list of them.
+        columns: The columns to read. By default all.
+        types: A dtype for each column of numbers or booleans.
+        missing: The cells that are missing values, for all columns or by column: NaN among floats, and else None.
+        fill: By column, the value for a missing one.
+        delimiter: One character, where the file is ambiguous.
+        decimal: The decimal mark of typed cells.
+        thousands: The mark that groups their digits.
+        encoding: For a file that is not UTF-8 and has no mark.
+        skip_lines: The number of lines above the header.
+        names: The columns of a file without a header.
+        strip: Removes the spaces around cells. By default where the header was typed as `a, b, c`.
+        quoted: False reads quotes as plain text. It must be given where quotes join lines that look like rows.
+        max_line_bytes: A longer line is an error.
+
+    Example:
+        reader_function: csv
+        path: train.csv
+        types: {label: int64}
     """
+
+    traits = Traits(former_defaults={"quoted": True})
 
     def __init__(
         self,
@@ -48,7 +67,7 @@ class CSV(TextTable):
         skip_lines: int | None = None,
         names: Sequence[str] | None = None,
         strip: bool | None = None,
-        quoted: bool = True,
+        quoted: bool | None = None,
         max_line_bytes: int = 16 << 20,
     ) -> None:
         delimiter = "\t" if delimiter == r"\t" else delimiter  # YAML reads escapes in double quotes only.
@@ -63,15 +82,17 @@ class CSV(TextTable):
         super().__init__(path, (".csv", ".tsv"), encoding, max_line_bytes)
         self.decimal, self.thousands, self.max_line_bytes = decimal, thousands, max_line_bytes
         spelt = [*(columns or ()), *(types or ()), *(fill or ()), *(missing if isinstance(missing, Mapping) else ())]
-        settings = csv_layout.Settings(delimiter, skip_lines, list(names) if names else None, strip, quoted)
-        self._open(settings, list(map(str, spelt)))
+        settings = csv_layout.Settings(
+            delimiter, skip_lines, list(names) if names else None, strip, quoted is not False
+        )
+        self._open(settings, list(map(str, spelt)), quoted is None)
         present, where = {name: None for file in self._files for name in file.places}, self.texts[0].name
         self._dtypes, fill = parse_types(types), fill or {}
         marks = missing if isinstance(missing, Mapping) else dict.fromkeys(present, missing)
         for option, named in (("types", self._dtypes), ("missing", marks), ("fill", fill)):
             require_columns(option, named, present, where)
         self._fields, self._missing = {}, {}
-        for name in chosen_columns(columns, present, where):
+        for name in self._stored_columns(columns, present):
             self._require_everywhere(name)
             field, cells = Field(self._dtypes.get(name, str)), marks.get(name, ())
             cells = [cells] if isinstance(cells, str) else cells
@@ -80,20 +101,22 @@ class CSV(TextTable):
             self._fields[name] = Field(object) if any(v is None for v in self._missing[name].values()) else field
         self._dtypes = {name: dtype for name, dtype in self._dtypes.items() if dtype.kind in "biuf"}
 
-    def _open(self, settings: csv_layout.Settings, spelt: list[str]) -> None:
+    def _open(self, settings: csv_layout.Settings, spelt: list[str], doubts_quotes: bool) -> None:
         """A name that an option or an earlier file has in `spelt` also finds a column in another letter case."""
-        self._files = []
+        self._files, asked = [], {name.casefold() for name in spelt}
         for text in self.texts:
             if text.unpack:
                 with text.damage_named(), text.open() as file:
-                    text.hold(file.read())
-            facts = text.index("csv1", settings, partial(csv_layout.scan, text, settings))
-            csv_layout.report(text, facts)
+                    text.hold_blocks(iter(partial(file.read, 1 << 20), b""))
+            facts = text.index("csv2", settings, partial(csv_layout.scan, text, settings))
+            csv_layout.report(text, facts, asked, doubts_quotes)
             dialect = csv_layout.dialect(facts["delimiter"], facts["strip"], settings.quoted)
-            names, folded = facts["names"], [name.casefold() for name in facts["names"]]
+            names, folded = facts["names"], dict[str, int | None]()
+            for at, name in enumerate(names):
+                folded[name.casefold()] = None if name.casefold() in folded else at
             for name in reversed(spelt):
-                if name not in names and folded.count(name.casefold()) == 1:
-                    names[folded.index(name.casefold())] = name
+                if (only := folded.get(name.casefold())) is not None:
+                    names[only] = name
             spelt = list(dict.fromkeys(spelt + names))
             self._files.append(_File(dialect, {name: at for at, name in enumerate(names)}, facts["spare"]))
         self._number_rows()
@@ -109,13 +132,38 @@ class CSV(TextTable):
     def _sample(self, which: int, row: bytes, names: Sequence[str] | None = None) -> Sample:
         file, sample = self._files[which], {}
         cells = self._cells(file, row)
-        for name in names or self._fields:
-            cell = cells[file.places[name]]
-            if cell in self._missing[name]:
-                sample[name] = self._missing[name][cell]
-            else:
-                sample[name] = self._number(name, cell) if name in self._dtypes else cell
+        for name in self._fields if names is None else names:
+            sample[name] = self._value(name, cells[file.places[name]])
         return sample
+
+    def _value(self, name: str, cell: str) -> Any:
+        if cell in self._missing[name]:
+            return self._missing[name][cell]
+        return self._number(name, cell) if name in self._dtypes else cell
+
+    def _columns(self, which: int, rows: list[bytes], names: Sequence[str]) -> dict[str, Column] | None:
+        file = self._files[which]
+        csv_layout.allow_cells_of(self.max_line_bytes)
+        try:
+            table = list(csv.reader(map(bytes.decode, rows), **file.dialect))
+        except csv.Error:
+            return None
+        # A quote that is not closed joins two rows, which shows in their number.
+        if len(table) != len(rows) or set(map(len, table)) != {len(file.places)}:
+            return None
+        by_place = list(zip(*table, strict=True))
+        return {name: self._column(name, by_place[file.places[name]], file) for name in names}
+
+    def _column(self, name: str, cells: Sequence[str], file: _File) -> Column:
+        if file.dialect["skipinitialspace"]:
+            cells = [cell.strip(" ") for cell in cells]
+        if not self._missing[name] or self._missing[name].keys().isdisjoint(cells):
+            if name not in self._dtypes:
+                return list(cells)
+            plain = self.decimal == "." and not self.thousands
+            if plain and (numbers := column_from_text(cells, self._dtypes[name])) is not None:
+                return numbers  # type: ignore[no-any-return]
+        return [self._value(name, cell) for cell in cells]
 
     def _cells(self, file: _File, row: bytes) -> list[str]:
         text, width = row.decode(), len(file.places)
@@ -123,6 +171,12 @@ class CSV(TextTable):
         try:
             cells = csv_layout.parsed(io.StringIO(text, newline=""), file.dialect)
         except csv.Error as error:
+            if '\\"' in text:
+                raise DataError(
+                    f"a quote is escaped by a backslash, where CSV doubles it: {text.strip()[:80]!r}. Write the file "
+                    """again (in Spark, with escape='"'), or set quoted: false if no cell is quoted.""",
+                    "bad quotes",
+                ) from None
             raise DataError(
                 f"a quote is not closed, or text follows it ({error}): {text.strip()[:80]!r}. Correct the row; if "
                 "quotes are plain text in this file, set quoted: false.",

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ...errors import DataError
 
-_NUMBER = re.compile(r"[+-]?[\d.,]*\d")
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
+_YEAR, _ENDING = re.compile(r"(19|20)\d\d"), re.compile(r"\.[A-Za-z]\w{1,3}$")
 
 
 class HeadRow(NamedTuple):
@@ -30,6 +31,8 @@ def header_number(name: str, head: list[HeadRow]) -> int:
     # Doubled line ends put an empty line after every row, which sets none of them apart.
     steps = [below.line - row.line for row, below in itertools.pairwise(head)]
     for at, cells in enumerate(table):
+        if cells[0].startswith("#") and _is_comment(head[at:]):
+            continue
         reach, gap = _reach(cells), at < len(steps) and steps[at] > min(*steps, 2)
         if reach == 1 < used or (reach < used and (gap or at)) or 2 * reach < used > len(cells):
             continue
@@ -43,6 +46,30 @@ def header_number(name: str, head: list[HeadRow]) -> int:
         "title, set skip_lines to the number of lines above the header. If it is the header, set skip_lines: 0, "
         "or `delimiter`."
     )
+
+
+def _is_comment(head: list[HeadRow]) -> bool:
+    """NumPy begins a header with `#` too, but then no other header follows, and it is spaced as the rows are."""
+    prose = len(head) > 2 and ", " in head[0].text and not any(", " in row.text for row in head[1:])
+    return names_numbers([row.cells for row in head[1:]]) or (prose and not any(map(_NUMBER.fullmatch, head[1].cells)))
+
+
+def is_like_the_rows(table: list[list[str]]) -> bool:
+    """Whether the first row is a sample: one of its cells is like those below, and none names a column of numbers."""
+    top, rows = table[0], [cells for cells in table[1:] if len(cells) == len(table[0])]
+    if not rows or (len(top) > 1 and [c for c in top if c] == list(map(str, range(sum(map(bool, top)))))):
+        return False  # pandas numbers columns that have no names.
+    alike = False
+    for first, *rest in zip(top, *rows, strict=True):
+        if first and all(map(_NUMBER.fullmatch, rest)):
+            if not _NUMBER.fullmatch(first):
+                return False
+            alike |= not _YEAR.fullmatch(first) or all(map(_YEAR.fullmatch, rest))
+        elif ending := _ENDING.search(first):
+            alike |= all(cell.lower().endswith(ending[0].lower()) for cell in rest)
+        elif first and not _NUMBER.fullmatch(first):
+            alike |= rest.count(first) >= max(2, len(rest) // 10) and top not in rows
+    return alike
 
 
 def is_one_column(head: list[HeadRow]) -> bool:
@@ -78,9 +105,11 @@ def column_names(cells: list[str], below: list[HeadRow]) -> tuple[list[str], int
     rows = [row.cells for row in below]
     width = max([_reach(cells), *(_reach(row) for row in rows if len(row) == len(cells))])
     longest = max(len(cells), min(map(len, rows), default=0))
-    names: list[str] = []
+    names, given, repeats = dict[str, None](), set(cells), Counter[str]()
     for number, cell in enumerate(cells[:width], 1):
-        base = cell or f"column_{number}"
-        options = itertools.chain([base], (f"{base}_{n}" for n in itertools.count(2)))
-        names.append(next(name for name in options if name not in names and (name == cell or name not in cells)))
-    return names, longest - width
+        name = base = cell or f"column_{number}"
+        while name in names or (name != cell and name in given):
+            repeats[base] += 1
+            name = f"{base}_{repeats[base] + 1}"
+        names[name] = None
+    return list(names), longest - width

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ...errors import DataError, log
 from ...storage.textfile import as_utf8, utf8_blocks
-from .csv_header import HeadRow, column_names, header_number, is_one_column, is_spaced
+from .csv_header import HeadRow, column_names, header_number, is_like_the_rows, is_one_column, is_spaced
 from .text_file import MARK, TextFile
 
 DELIMITERS = ",;\t|"
@@ -58,7 +58,7 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
     delimiter = settings.delimiter or _delimiter(text, settings.skip_lines or 0)
     first = _head(text, dialect(delimiter, True, settings.quoted), settings.skip_lines or 0)
     if not first:
-        facts.update(names=[], delimiter=delimiter, strip=False, spare=0, titles=0, empty=0, repeats=0, doubts=[])
+        facts.update(names=[], delimiter=delimiter, strip=False, spare=0, titles=0, empty=0, repeats=0, joined=0)
         return
     if not settings.delimiter and (other := _overlooked(first, delimiter)):
         delimiter, first = other, _head(text, dialect(other, True, settings.quoted), settings.skip_lines or 0)
@@ -75,10 +75,12 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
     ):
         raise DataError(f"{text.name}:{header.line}: is {sign[1]!r} the delimiter? Set `delimiter`.")
     facts.update(names=names, delimiter=delimiter, strip=strip, spare=spare, titles=at and header.line - 1)
+    if not settings.names and settings.skip_lines is None and is_like_the_rows([row.cells for row in first[at:]]):
+        facts["sample_as_header"] = header.line
     blank, empty, repeats = f"{delimiter} \t\r\n\x1a", 0, 0
     again = (header.text.rstrip("\r\n"), MARK + header.text.rstrip("\r\n")) if headed else ()
     options, begin = dialect(delimiter, strip, settings.quoted), header.line - 1
-    doubts, joined = [], 0
+    joined = 0
     for offset, line, row, cells in _rows(text, options, begin, len(names)):
         if not row.strip(blank) or (cells and len(names) > 1 and not any(cells)):
             empty += 1
@@ -88,10 +90,7 @@ def scan(text: TextFile, settings: Settings, facts: dict[str, Any]) -> Iterator[
             if cells and not joined and _looks_like_rows(row, delimiter, len(names)):
                 joined = line
             yield offset, line
-    if joined:
-        doubts.append(f"{joined}: quotes join lines that each look like a row, and they are read as one sample. If "
-                      "quotes are plain text in this file, set quoted: false.")  # fmt: skip
-    facts.update(empty=empty, repeats=repeats, doubts=doubts)
+    facts.update(empty=empty, repeats=repeats, joined=joined)
 
 
 def _looks_like_rows(row: str, delimiter: str, width: int) -> bool:
@@ -110,9 +109,19 @@ def _require_utf8(text: TextFile) -> None:
         deque(utf8_blocks(padded, text.name), 0)
 
 
-def report(text: TextFile, facts: dict[str, Any]) -> None:
-    for doubt in facts["doubts"]:
-        log.warning("%s:%s", text.name, doubt)
+def report(text: TextFile, facts: dict[str, Any], asked: set[str], doubts_quotes: bool) -> None:
+    """Refuses what may lose rows. `asked` has the names that the options use, which vouch for a header."""
+    if (line := facts.get("sample_as_header")) and asked.isdisjoint(map(str.casefold, facts["names"])):
+        raise DataError(
+            f"{text.name}:{line}: this line looks like the rows below it, and not like a header: {facts['names'][:5]}. "
+            f"If the file has no header, set `names`. If this is one, set skip_lines: {line - 1}."
+            + (" If the header is a line above, set `delimiter` and `skip_lines`." if facts["titles"] else "")
+        )
+    if facts["joined"] and doubts_quotes:
+        raise DataError(
+            f"{text.name}:{facts['joined']}: quotes join lines that each look like a row. If quotes are plain text "
+            "in this file, set quoted: false. If those lines are one cell, set quoted: true."
+        )
     passed = {
         "lines above the header (set skip_lines if that is wrong)": facts["titles"],
         "empty rows": facts["empty"],
@@ -128,11 +137,14 @@ def _rows(text: TextFile, options: dict[str, Any], skip: int, width: int | None)
     offset = sum(map(len, itertools.islice(lines, skip)))
 
     def continued() -> Iterator[str]:
-        size = 0
+        size = closed = 0
         yield pulled[0]
         while size <= text.max_line_bytes and (line := again.popleft() if again else next(lines, "")):
             pulled.append(line)
             size += len(line)
+            closed += '"' in line.replace('""', "")  # Such a line ends a cell.
+            if closed > (width or _HEAD_ROWS) + 1:
+                return
             yield line
 
     number = skip + 1
@@ -180,7 +192,7 @@ def _delimiter(text: TextFile, skip: int) -> str:
 
     # Only spreadsheets' quoting is on offer: left to itself, the library also tries apostrophes and escapes.
     candidates = [SimpleDialect(delimiter, '"', "") for delimiter in dict.fromkeys([",", *present])]
-    sample = codecs.decode(sample.encode("latin-1"), errors="ignore")
+    sample = codecs.decode(sample.encode("latin-1"), errors="ignore").replace("\0", " ")
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, candidates)
     best, second = sorted(candidates, key=lambda candidate: -scores[candidate].P)[:2]
     if scores[best].P == scores[second].P:

@@ -34,6 +34,8 @@ def kinds_in(values: Sequence[Any], depth: int = 0) -> set[str]:
             "huge": high >= 1 << 64 or low < -(1 << 63),
         }
         kinds.update(kind for kind, reached in limits.items() if reached)
+    if float in types and not depth and all(value != value for value in values if type(value) is float):
+        kinds = kinds - {"float"} | {"nan"}
     if list in types and depth < _DEEPEST:
         items = list(itertools.chain.from_iterable(value for value in values if type(value) is list))
         kinds.update(f"[{kind}" for kind in kinds_in(items, depth + 1))
@@ -58,6 +60,9 @@ class FieldType(NamedTuple):
 
 def settled(name: str, places: dict[str, str]) -> FieldType:
     """The one type that holds all of a field's values. `places` says where each kind first occurs."""
+    if "nan" in places:  # pandas has it for whatever is missing.
+        meant = "float" if places.keys() <= {*_NUMBERS, "nan", "null"} else "null"
+        places = {meant: places["nan"], **{kind: place for kind, place in places.items() if kind != "nan"}}
     outer = [kind for kind in places if kind[0] != "[" and kind != "null"]
     for one, other in itertools.combinations(outer, 2):
         if not {one, other} <= _NUMBERS or {one, other} == {"wide", "float"}:

@@ -1,23 +1,27 @@
 """Files with one JSON object on each line."""
 
+import itertools
 import json
 import re
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...engine import Chunk, Epoch, Field, Run, Sample, Spec, detached, permute, probed_spec
+from ...engine import Chunk, Column, Epoch, Field, Run, Sample, Spec, detached, permute, probed_spec
 from ...engine.origins import origin_codes
 from ...errors import DataError, require
 from ...storage.compression import is_damage, until_damage
 from ...storage.locations import Paths
 from ...storage.textfile import as_utf8
+from ..writer import narrowed
 from .json_types import FieldType, Kinds, add_kinds, settled
 from .text_file import MARK, TextFile
 from .text_table import TextTable
-from .values import as_numbers, chosen_columns, missing_value, parse_types, require_columns
+from .values import as_numbers, missing_value, parse_types, require_columns
 
 #: Not strict, so that a tab may stand in a string as it is.
 _DECODER = json.JSONDecoder(strict=False)
@@ -25,16 +29,33 @@ _BLANK = " \t\r\n\x1a"
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _RECORDS_AT_ONCE, _BYTES_AT_ONCE = 2048, 1 << 20
 _MOST_KEYS = 10_000
+#: Deeper values cannot be sent between processes.
+_DEEPEST = 100
+#: Stands between lines that are parsed at once. No file holds it, so it shows if lines run into each other.
+_BETWEEN = secrets.randbits(59)
 _ORIGIN_BITS = 40
 
 
 class JSONL(TextTable):
     """One JSON object on each line of a file, or of a list, pattern or folder of them. Compressed files are a stream.
 
-    Each sample has every key that occurs, or those in `columns`. One cached pass over the files settles each
-    field's type, unless `types` gives it; lists of numbers become arrays. An absent or null value is NaN among
-    floats and otherwise None, unless `fill` gives one. A stream can do without that pass (`scan: false`: values
-    then stay as JSON has them), and can `shuffle_files` each epoch.
+    Each sample has every key that occurs. One cached pass over the files settles each field's type, and lists of
+    numbers become arrays. An absent or null value is NaN among floats, and otherwise None.
+
+    Args:
+        path: A file, a pattern, a folder or a URL, or a list of them.
+        columns: The keys to read. By default all.
+        types: By field: a dtype, `str`, or `object` for the values as JSON has them.
+        fill: By field, the value for a missing one.
+        encoding: For a file that is not UTF-8 and has no mark.
+        scan: False spares a stream the first pass. Values then stay as JSON has them.
+        shuffle_files: Gives a stream's files a new order each epoch.
+        max_line_bytes: A longer line is an error.
+
+    Example:
+        reader_function: jsonl
+        path: corpus/*.jsonl.zst
+        columns: [text]
     """
 
     def __init__(
@@ -60,17 +81,22 @@ class JSONL(TextTable):
         require_columns("types", dtypes, places, where)
         require_columns("fill", fill, places, where)
         self._all_keys = not scan and columns is None
-        self._readers, fields = {}, {}
-        for name in chosen_columns(columns, places, where):
+        self._readers, fields, self._nan_is_null = {}, {}, set()
+        for name in self._stored_columns(columns, places):
             field, convert = _declared(dtypes[name], places[name]) if name in dtypes else settled(name, places[name])
             self._readers[name] = convert, (missing := missing_value(name, field, fill))
-            fields[name] = Field(object) if missing is None and "null" in places[name] else field
+            if field.dtype.kind != "f" and (name not in dtypes or dtypes[name].kind != "O"):
+                self._nan_is_null.add(name)
+            gaps = "null" in places[name] or "nan" in places[name]
+            fields[name] = Field(object) if missing is None and gaps else field
         self._fields = fields if scan else {}
 
     def _scan_all(self) -> dict[str, dict[str, str]]:
         """For each field, where each kind of value first occurs."""
-        found = [text.index("jsonl1", None, partial(_scan, text)) for text in self.texts]
+        found = [text.index("jsonl2", None, partial(_scan, text)) for text in self.texts]
         self._number_rows()
+        if self._bounds[-1] == 1 and not self.compressed:
+            _require_no_table(next(filter(len, self.texts)))
         places: dict[str, dict[str, str]] = {name: {} for facts in found for name in facts["kinds"]}
         for text, facts in zip(self.texts, found, strict=True):
             if len(text) and not facts["first"]:
@@ -90,22 +116,41 @@ class JSONL(TextTable):
         return not self.compressed
 
     def natural_spec(self) -> Spec:
-        return self._fields or probed_spec(self)
+        return super().natural_spec() if self._fields else probed_spec(self)
 
     def _sample(self, which: int, row: bytes, names: Sequence[str] | None = None) -> Sample:
         record = _record(row)
         sample = record if self._all_keys else {}
-        for name in names or self._readers:
-            convert, missing = self._readers[name]
-            value = record.get(name)
-            try:
-                sample[name] = detached(missing) if value is None else convert(value) if convert else value
-            except (ValueError, OverflowError):
-                raise DataError(
-                    f"the field '{name}' is {value!r:.60}, which does not fit its type. Correct it, or `types`.",
-                    "wrong type",
-                ) from None
+        for name in self._readers if names is None else names:
+            sample[name] = self._value(name, record.get(name))
         return sample
+
+    def _value(self, name: str, value: Any) -> Any:
+        convert, missing = self._readers[name]
+        if value is None or (type(value) is float and value != value and name in self._nan_is_null):
+            return detached(missing)
+        try:
+            return convert(value) if convert else value
+        except (ValueError, OverflowError):
+            raise DataError(
+                f"the field '{name}' is {value!r:.60}, which does not fit its type. Correct it, or `types`.",
+                "wrong type",
+            ) from None
+
+    def _columns(self, which: int, rows: list[bytes], names: Sequence[str]) -> dict[str, Column] | None:
+        if (records := _records(rows)) is None:
+            return None
+        return {name: self._column(name, list(map(dict.get, records, itertools.repeat(name)))) for name in names}
+
+    def _column(self, name: str, values: list[Any]) -> Column:
+        convert, kinds, field = self._readers[name][0], set(map(type, values)), self._fields[name]
+        if kinds == {str} and convert in (None, _as_text):
+            return values
+        if field.numeric and kinds in ({int}, {float}):
+            with suppress(ValueError, OverflowError):
+                wide = np.fromiter(values, np.int64 if kinds == {int} else np.float64, len(values))
+                return wide if wide.dtype == field.dtype else narrowed(name, wide, field.dtype)
+        return [self._value(name, value) for value in values]
 
     # As a stream. A record is its file and line in one number, and its bytes or what is wrong with them.
 
@@ -135,7 +180,7 @@ class JSONL(TextTable):
     def parse(self, record: tuple[int, bytes | str]) -> Sample:
         if isinstance(record[1], str):
             raise DataError(f"{record[1]} Copy the file again, or set on_error.", "damaged file")
-        return self._sample(0, record[1])
+        return self._whole_sample(record[0] >> self._line_bits, record[1])
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         for chunk in super().tickets(run, start, rows):
@@ -169,7 +214,44 @@ def _record(row: bytes) -> dict[str, Any]:
         ) from None
     if type(record) is not dict or text[end:] not in ("", ","):
         raise DataError(f"a line must hold one JSON object, and this is {text[:60]!r}. Correct it.", "not JSON")
+    if _too_deep(row, record):
+        raise DataError(f"the line is nested more than {_DEEPEST} deep. Correct it, or set on_error.", "not JSON")
     return record
+
+
+def _too_deep(row: bytes, record: Any) -> bool:
+    if len(row) <= 2 * _DEEPEST or row.count(b"{") + row.count(b"[") <= _DEEPEST:
+        return False
+    level = [record]
+    for _ in range(_DEEPEST):
+        level = [v for x in level for v in (x.values() if type(x) is dict else x) if type(v) in (dict, list)]
+    return bool(level)
+
+
+def _records(rows: list[bytes]) -> list[dict[str, Any]] | None:
+    """`_record` for many rows in one call of the parser. None: one of them needs a closer look."""
+    try:
+        values = _DECODER.decode((b"[%b]" % (b",%d," % _BETWEEN).join(rows)).decode())
+    except (ValueError, RecursionError):
+        return None
+    records: list[dict[str, Any]] = values[::2]
+    if values[1::2] != [_BETWEEN] * (len(rows) - 1) or set(map(type, records)) != {dict} or len(records) != len(rows):
+        return None
+    return None if max(map(len, rows)) > 2 * _DEEPEST and any(map(_too_deep, rows, records)) else records
+
+
+def _require_no_table(text: TextFile) -> None:
+    """pandas' `to_json` puts a whole table into one object, unless it is told otherwise."""
+    record: dict[str, Any] = {}
+    with suppress(DataError):
+        record = _record(text.rows(np.array([0]))[0])
+    inner = {tuple(value) if type(value) is dict else () for value in record.values()}
+    by_index = len(inner) == 1 and () not in inner and any(all(map(str.isdecimal, keys)) for keys in (record, *inner))
+    if by_index or record.keys() - {"index"} in ({"columns", "data"}, {"schema", "data"}):
+        raise DataError(
+            f"{text.name} holds a whole table as one object. Write one object on each line, as pandas does with "
+            'to_json(orient="records", lines=True).'
+        )
 
 
 def _scan(text: TextFile, facts: dict[str, Any]) -> Iterator[tuple[int, int]]:

@@ -6,7 +6,7 @@ import io
 import itertools
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO
@@ -25,6 +25,8 @@ MARK = codecs.BOM_UTF8.decode("latin-1")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 #: A smaller file is scanned anew each time.
 _SMALLEST_CACHED = 1 << 20
+#: A memory map of a larger file would make a worker look as large as the file.
+_LARGEST_MAPPED = 32 << 20
 #: Yields each row's offset and line number, and leaves what else it learns in the dict, as JSON values.
 Scan = Callable[[dict[str, Any]], Iterator[tuple[int, int]]]
 
@@ -42,11 +44,29 @@ class TextFile:
         with self.damage_named(), self.open() as file:
             if file.read(4).startswith(_WIDE_MARKS) or codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
                 with self.open() as whole:
-                    self.hold(b"".join(utf8_blocks(whole, self.name, encoding)))
+                    self.hold_blocks(utf8_blocks(whole, self.name, encoding))
 
-    def hold(self, text: bytes) -> None:
+    def hold(self, text: bytes | bytearray) -> None:
         """From now on, this UTF-8 stands for the file."""
         self._held = np.frombuffer(text, np.uint8)
+
+    def hold_blocks(self, blocks: Iterable[bytes]) -> None:
+        """`hold`, which refuses a line that is too long before the rest of it is unpacked."""
+        text, line_start = bytearray(), 0
+        for block in blocks:
+            if (end := max(block.rfind(b"\n"), block.rfind(b"\r"))) >= 0:
+                line_start = len(text) + end + 1
+            text += block
+            if len(text) - line_start > self.max_line_bytes:
+                raise self._too_long(text.count(b"\n") + 1)
+        self.hold(text)
+
+    def _too_long(self, number: int) -> DataError:
+        return DataError(
+            f"{self.name}:{number}: the line is longer than max_line_bytes ({self.max_line_bytes:,}). "
+            "If that is right, raise the limit.",
+            "line too long",
+        )
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -74,11 +94,7 @@ class TextFile:
             text = io.TextIOWrapper(file, "latin-1", newline="")
             for number, line in enumerate(iter(partial(text.readline, self.max_line_bytes + 1), ""), 1):
                 if len(line) > self.max_line_bytes:
-                    raise DataError(
-                        f"{self.name}:{number}: the line is longer than max_line_bytes ({self.max_line_bytes:,}). "
-                        "If that is right, raise the limit.",
-                        "line too long",
-                    )
+                    raise self._too_long(number)
                 yield line
 
     def index(self, kind: str, settings: object, scan: Scan) -> dict[str, Any]:
@@ -123,7 +139,4 @@ class TextFile:
         ends = np.where(rows + 1 < len(self), self._starts.take(rows + 1, mode="clip"), size)
         if self._held is not None:
             return [self._held[a:b].tobytes() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
-        if self.file.remote:
-            return self.file.gather(starts, ends - starts)
-        # Not through a memory map, which would make a worker look as large as the file.
-        return list(map(self.file.read, starts.tolist(), (ends - starts).tolist()))
+        return self.file.gather(starts, ends - starts, mapped=size <= _LARGEST_MAPPED)

@@ -92,3 +92,16 @@ def stacked_if_even(items: list[Any]) -> Any:
     """Arrays of one shape become one array. Otherwise they stay a list."""
     even = items and all(isinstance(item, np.ndarray) and item.shape == items[0].shape for item in items)
     return np.stack(items) if even else items
+
+
+def column_from_text(cells: Sequence[str], dtype: np.dtype[Any]) -> Any:
+    """`from_text` for many cells. None: one of them needs a closer look."""
+    if dtype.kind == "b" or "_" in (joined := "".join(cells)) or not joined.isascii():
+        return None
+    try:
+        wide = np.fromiter(map(float if dtype.kind == "f" else int, cells), dtype.kind.replace("u", "i") + "8")
+        if dtype.kind != "f":
+            return narrowed("", wide, dtype)
+    except (ValueError, OverflowError):
+        return None
+    return wide.astype(dtype, copy=False) if np.abs(wide).max() <= np.finfo(dtype).max else None

@@ -1,5 +1,6 @@
 """Class names into numbers."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,15 @@ from ...transform import Transform
 
 
 class EncodeClass(Transform):
-    """Replaces a label with its position in `classes`, comparing them as text. Any other label is a bad sample."""
+    """Replaces a label with its position in `classes`, comparing them as text. Any other label is a bad sample.
+
+    Args:
+        classes: The names, in the order of their numbers.
+        field: The field that holds the label.
+
+    Example:
+        - encode_class: {classes: [cat, dog]}
+    """
 
     def __init__(self, source: ReaderBase, classes: Sequence[str | int], field: str = "label") -> None:
         self.numbers = {str(name): number for number, name in enumerate(classes)}
@@ -27,6 +36,8 @@ class EncodeClass(Transform):
     def apply(self, sample: Sample) -> Sample:
         label = sample[self.field]
         name = as_text(label) if isinstance(label, bytes) else str(label)
+        if name not in self.numbers and re.fullmatch(r"-?\d+\.0+", name):  # pandas makes floats of a column with gaps.
+            name = name.partition(".")[0]
         if name not in self.numbers:
             advice = quoting_advice(self.classes, name) or f" {suggest(name, self.numbers)}"
             raise DataError(f"the label {name!r} is no known class.{advice}", "unknown class")

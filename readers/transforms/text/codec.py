@@ -76,7 +76,7 @@ class TextCodec:
         return "".join(characters)
 
 
-def read_dictionary(path: PathName, encoding: str = "utf-8") -> str:
+def read_dictionary(path: PathName, encoding: str = "utf-8", split_lines: bool = True) -> str:
     """The characters of a file with one on each line. Only line ends are removed: a line may hold a space."""
     found, *others = expand(os.fspath(path))
     name = shown(found)
@@ -87,6 +87,12 @@ def read_dictionary(path: PathName, encoding: str = "utf-8") -> str:
         raise ConfigError(f"{name}: cannot read the dictionary ({error.strerror}).") from None
     lines = as_utf8(data, name, encoding).decode().rstrip("\n").split("\n")
     require(any(lines), f"{name}: the dictionary is empty. Put one character on each line.")
+    for number, line in enumerate(() if split_lines else lines, 1):
+        require(
+            len(line) < 2,
+            f"{name}:{number}: {line[:20]!r} is {len(line)} characters, which would shift all later ids. Put one on "
+            "each line. For a model that was trained with an id for each of them, set long_lines: split.",
+        )
     oddities = list(_oddities(lines))
     for number, oddity in oddities[:_MOST_WARNINGS]:
         log.warning("%s:%d: %s.", name, number, oddity)

@@ -17,14 +17,26 @@ from .codec import ALPHABETS, UNICODE_FORMS, TextCodec, read_dictionary
 class EncodeText(Transform):
     """Replaces a text label with int64 ids, padded to one length, and adds `label_length`, its number of characters.
 
-    The characters come from one of `alphabet` (built in; `en` is 0-9 and a-z), `dictionary` (a file with one per
-    line) or `characters` (a string); `use_space` appends a space. A label with other characters is a bad sample,
-    unless `unknown` is `drop`, which removes and counts them. So is one of more than `max_length` characters.
-    For `attention` the ids lie between a start and an end mark. Padding is the blank or the end mark, or `pad_value`.
-    Labels change only on request: `lowercase`, and `unicode_form`, where NFC joins letters to their accents.
+    Args:
+        alphabet: A built-in set of characters. `en`, the default, is 0-9 and a-z.
+        dictionary: Or a file with one character on each line.
+        characters: Or a string of them.
+        use_space: Appends a space to them.
+        loss: For `attention` the ids lie between a start and an end mark.
+        max_length: A label with more characters is a bad sample.
+        unknown: A label with other characters is a bad sample, unless `drop` removes and counts them.
+        lowercase: Makes labels lower case first.
+        pad_value: The padding. By default the blank or the end mark.
+        encoding: That of the dictionary.
+        field: The field that holds the text.
+        unicode_form: Normalises labels first. NFC joins letters to their accents.
+        long_lines: `split` gives an id to each character of a dictionary's longer line, as PaddleOCR 1 does.
+
+    Example:
+        - encode_text: {dictionary: keys.txt, max_length: 25}
     """
 
-    traits = Traits(unsaved=("dictionary", "encoding"))
+    traits = Traits(unsaved=("dictionary", "encoding", "long_lines"))
     #: What the user's config calls `max_length`.
     _limit_name = "max_length"
 
@@ -43,6 +55,7 @@ class EncodeText(Transform):
         encoding: str = "utf-8",
         field: str = "label",
         unicode_form: Literal["NFC", "NFD", "NFKC"] | None = None,
+        long_lines: Literal["error", "split"] = "error",
     ) -> None:
         given = [option for option in (alphabet, dictionary, characters) if option is not None]
         require(len(given) <= 1, "Give only one of alphabet, dictionary and characters.")
@@ -50,8 +63,11 @@ class EncodeText(Transform):
         require_choice("unknown", unknown, ("error", "drop"))
         require_choice("unicode_form", unicode_form or "NFC", UNICODE_FORMS)
         require_count("max_length", max_length)
-        if characters is None:
-            characters = ALPHABETS[alphabet or "en"] if dictionary is None else read_dictionary(dictionary, encoding)
+        require_choice("long_lines", long_lines, ("error", "split"))
+        if dictionary is not None:
+            characters = read_dictionary(dictionary, encoding, long_lines == "split")
+        elif characters is None:
+            characters = ALPHABETS[alphabet or "en"]
         if use_space and " " in characters:
             log.warning("The alphabet has a space already, and use_space adds another; the later id is used.")
         self.codec = TextCodec(characters + " " * use_space, loss)

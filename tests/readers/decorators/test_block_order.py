@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 from feedline.readers import FileReader, ReaderError
-from feedline.readers.files.arrow import Parquet, decoded, shards, store
+from feedline.readers.files.arrow import Parquet, decoded, shards
 from feedline.readers.host.system import CAN_FORK
+from feedline.readers.storage import block_store as store
 from feedline.registry import check_reader, reader_main
 from support import config_of, needs, read
 

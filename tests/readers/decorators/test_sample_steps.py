@@ -77,11 +77,28 @@ def test_cast_leaves_text_and_booleans_unless_they_are_named():
 def test_cast_cuts_floats_and_wraps_integers_in_columns_as_in_single_samples():
     columns = {"float": np.array([-1.9, 1.9]), "int": np.array([[300], [-200]])}
     rows = [{name: column[row] for name, column in columns.items()} for row in range(2)]
-    together, apart = (config_of("memory", {"cast": "int8"}, {"batch": 2}, data=data) for data in (columns, rows))
+    cast = {"cast": {"dtype": "int8", "wrap": True}}
+    together, apart = (config_of("memory", cast, {"batch": 2}, data=data) for data in (columns, rows))
     [batch] = read(together)
     assert (batch["float"].tolist(), batch["int"].tolist()) == ([-1, 1], [[44], [56]])
     assert digests([batch]) == digests(read(apart))
     assert reader_main(together, "train").spec["int"] == Field("int8", (None, 1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "good", "bad"),
+    [
+        ("int16", -32768, 50256),
+        ("uint8", 255, -1),
+        ("int8", 127.9, 128.0),
+        ("float16", np.inf, 7e4),
+        ("i1", "7", "300"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_a_bad_sample(dtype, good, bad):
+    config = config_of("memory", {"cast": {"dtype": dtype, "columns": "x"}}, data={"x": np.array([good, bad])})
+    with pytest.raises(DataError, match=r"sample 1: .*out of range"):
+        read(config)
 
 
 @pytest.mark.parametrize("column", [np.array([1, np.nan]), ["1", "one"], [1, None]])

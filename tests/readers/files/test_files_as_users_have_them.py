@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import io
 import os
@@ -135,10 +136,11 @@ def test_a_class_that_yaml_has_changed_is_explained(name, as_read):
 
 
 @pytest.mark.parametrize(("first", "key"), [(1, "image-000000003"), (0, "image-000000000")])
-def test_lmdb_records_outside_the_count_are_named(first, key, caplog):
+def test_lmdb_records_outside_the_count_are_named(first, key):
     write_lmdb("set", [b"a", b"b", b"c"], 2, first)
-    assert len(r.LMDB("set")) == 2
-    assert f"{key}, which is never read" in caplog.text
+    assert len(r.LMDB("set", trust_count=True)) == 2
+    with pytest.raises(r.ConfigError, match=f"{key}, which would never be read"):
+        r.LMDB("set")
 
 
 def test_a_lock_is_passed_over_only_beside_its_database():
@@ -154,15 +156,11 @@ def test_a_lock_is_passed_over_only_beside_its_database():
     ("names", "apart"),
     [("0.png 1.png 0.cls 1.cls", True), ("0.png 0.cls 1.png 2.png 1.cls", True), ("0.png 1.png 0.png", False)],
 )
-def test_members_that_lie_apart_draw_a_warning_also_from_a_kept_index(
-    names, apart, mode, tmp_path, caplog, monkeypatch
-):
+def test_members_that_lie_apart_are_refused_also_from_a_kept_index(names, apart, mode, tmp_path):
     path = write_tar(tmp_path / "a.tar", [(name, b"1") for name in names.split()], mode)
     for _ in range(2):
-        monkeypatch.setattr("feedline.readers.errors._warned", set())
-        caplog.clear()
-        assert sum(len(row) - 1 for row in rows_of("webdataset", path)) == len(names.split())
-        assert ("lie apart" in caplog.text) == apart
+        with pytest.raises(r.ConfigError, match="lie apart") if apart else contextlib.nullcontext():
+            assert sum(len(row) - 1 for row in rows_of("webdataset", path)) == len(names.split())
 
 
 def write_links(name, mode, form, members):

@@ -163,10 +163,33 @@ def test_a_thousands_mark_counts_only_in_its_place(cell, decimal, thousands, ope
 @pytest.mark.parametrize(
     ("content", "rows"), [('n\tt\n1\t"so\n2\tit is"\n', 2), ('n,t\n1,"so\n2,a\n3,b\n4,it is"\n', 4)]
 )
-def test_two_stray_quotes_get_a_warning(content, rows, opened, caplog):
+def test_two_stray_quotes_need_the_option(content, rows, opened):
     opened('n,t\n1,"Well\nyes, it is"\n2,"a, b, c, d, e"\n')
-    assert len(opened(content, quoted=False)) == rows and not caplog.text
-    assert len(opened(content)) == 1 and "t.csv:2: quotes join lines" in caplog.text
+    assert (len(opened(content, quoted=False)), len(opened(content, quoted=True))) == (rows, 1)
+    with pytest.raises(DataError, match=r"t\.csv:2: quotes join lines"):
+        opened(content)
+
+
+@pytest.mark.parametrize("content", ["a.jpg,cat\nb.jpg,dog\n", "5.1;1e-3\n4.9;2\n", "good,pos\nfine,pos\nok,pos\n"])
+def test_a_sample_is_not_taken_for_the_header(content, opened):
+    with pytest.raises(DataError, match=r"t\.csv:1: .*set `names`"):
+        opened(content)
+    assert len(opened(content, names=["a", "b"])) == len(opened(content, skip_lines=0)) + 1
+
+
+@pytest.mark.parametrize("top", ["land,2019,2020", ",0,1", "# land,x,y", "# Lands, in short, again\nland,x,y"])
+def test_headers_that_look_like_rows_or_comments(top, opened):
+    assert len(opened(f"{top}\na,1.5,2\nb,3,4\nc,5,6\n")) == 3
+
+
+def test_a_chunk_parsed_at_once_equals_its_rows(tmp_path):
+    odd = ["1_0", "3.0", " 7 ", "NA", "1e39", "nan", "300", "٣", '"4', "5,6", '"1\n"', "-0", "9" * 30, "1\n\n"]
+    for number, cell in enumerate(odd):
+        (tmp_path / f"{number}.csv").write_text(f"t,x\na,1\nb,{cell}\nc,2\n", encoding="utf-8")
+        for kind in ("float32", "uint8", "int64", "str"):
+            options = {"path": tmp_path / f"{number}.csv", "types": {"x": kind}, "missing": ["NA"], "on_error": "skip"}
+            one_by_one = type("Rows", (CSV,), {"read": lambda self, index: CSV.read(self, index)})
+            assert repr(read(config_of(CSV, **options))) == repr(read(config_of(one_by_one, **options)))
 
 
 def test_doubled_line_ends_make_no_title_of_the_header(opened):
@@ -203,7 +226,7 @@ def test_the_index_of_a_large_file_is_kept_for_its_options_and_content(opened, t
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     cell = ("x" * 2000 + "\n") * 600
     assert len(opened(f'a,b\n1,"{cell}"\n2,y\n', max_line_bytes=5000)) > 2
-    assert list((tmp_path / "cache").rglob("*.csv1-*"))
+    assert list((tmp_path / "cache").rglob("*.csv2-*"))
     again = CSV(tmp_path / "t.csv")
     assert (again.read(0)["b"], again.origin(1)[-4:]) == (cell, ":603")
     assert len(CSV(tmp_path / "t.csv", names=["p", "q"])) == 3

@@ -1,6 +1,7 @@
 """JSON lines, plain and compressed."""
 
 import bz2
+import contextlib
 import gzip
 import json
 import math
@@ -87,17 +88,47 @@ def test_a_folders_descriptions_are_no_samples(opened, tmp_path, caplog):
     opened('[{"n": 1}]', "rows.json")
     assert list(JSONL(tmp_path)) == [{"n": 1}] and not caplog.text
     opened('{"n": 2}', "rows.jsonl")
-    assert list(JSONL(tmp_path)) == [{"n": 2}] and "rows.json" in caplog.text
+    with pytest.raises(ConfigError, match=r"rows\.json holds records too"):
+        JSONL(tmp_path)
+    opened('{"about": "pets"}', "rows.json")
+    assert list(JSONL(tmp_path)) == [{"n": 2}]
     assert len(JSONL(tmp_path / "rows*")) == 2
 
 
 @pytest.mark.parametrize("name", ["{}/0.jsonl", "{}.jsonl", "pets_{}.jsonl", "{}-00000-of-00001.jsonl"])
-def test_a_folder_with_several_splits_gets_a_warning(name, tmp_path, caplog):
-    for split, warned in (("train", False), ("contest", "-of-" in name), ("test", True)):
+def test_a_folder_with_several_splits_is_refused(name, tmp_path):
+    for split, refused in (("train", False), ("contest", "-of-" in name), ("test", True)):
         (tmp_path / name.format(split)).parent.mkdir(exist_ok=True)
         (tmp_path / name.format(split)).write_text('{"n": 1}')
-        JSONL(tmp_path)
-        assert ("holds the splits" in caplog.text) == warned
+        with pytest.raises(ConfigError, match="several splits") if refused else contextlib.nullcontext():
+            JSONL(tmp_path)
+    assert len(JSONL(tmp_path / "*")) == 3
+
+
+def test_folders_of_spark(tmp_path):
+    for folder in ("year=2023", "year=2024", "_temporary/0/year=2024"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "part-0.json").write_text('{"t": "a"}\n')
+    for path in (tmp_path, tmp_path / "**/*.json"):
+        assert list(JSONL(path)) == [{"t": "a", "year": 2023}, {"t": "a", "year": 2024}]
+    assert JSONL(tmp_path).read_field("year") == [2023, 2024]
+
+
+def test_what_pandas_leaves(opened):
+    assert list(opened('{"t": "a", "l": NaN}\n{"t": NaN, "l": true}')) == [
+        {"t": "a", "l": None},
+        {"t": None, "l": True},
+    ]
+    for table in ('{"t": {"0": "a", "1": "b"}}', '{"0": {"t": "a"}}', '{"columns": ["t"], "data": [["a"]]}'):
+        with pytest.raises(DataError, match="whole table"):
+            opened(table)
+
+
+def test_lines_that_only_parse_together_or_nest_too_deep_are_bad(tmp_path):
+    deep = '{"a":' * 101 + "1" + "}" * 101
+    for bad in ('{"a": [{}\n{}]}\n{"a": []},{"a": []}', deep):
+        (tmp_path / "a.jsonl").write_text('{"a": []}\n' * 4 + bad)
+        assert len(read(config_of("jsonl", path=tmp_path / "a.jsonl", on_error="skip"))) == 4
 
 
 def test_damaged_bzip2_is_named(opened):

@@ -55,7 +55,10 @@ def test_a_dictionary_saved_another_way_gives_the_same_ids(encoder, content, cap
     ],
 )
 def test_oddities_keep_their_ids_and_are_warned_of_by_line(encoder, caplog, content, characters, warning):
-    codec = encoder(content).codec
+    if "2 characters" in warning:
+        with pytest.raises(ConfigError, match=r"dict\.txt:\d: .* shift all later ids"):
+            encoder(content)
+    codec = encoder(content, long_lines="split").codec
     assert codec.characters == characters
     assert codec.ids == {character: characters.rindex(character) for character in characters}
     assert warning in caplog.text
@@ -63,7 +66,7 @@ def test_oddities_keep_their_ids_and_are_warned_of_by_line(encoder, caplog, cont
 
 
 def test_a_flood_of_warnings_is_cut_short(encoder, caplog):
-    encoder("".join(f"{chr(0x4E00 + number)}\t{number}\n" for number in range(500)))
+    encoder("".join(f"{chr(0x4E00 + number)}\t{number}\n" for number in range(500)), long_lines="split")
     assert len(caplog.records) == 11
     assert "490 more oddities" in caplog.text
 

@@ -14,22 +14,31 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from ...errors import DataError, ReaderError
-from ...host.system import locked, open_descriptor
-from ...storage.cache_folder import written_whole
+from ..errors import DataError, ReaderError
+from ..host.system import locked, open_descriptor
 
 T = TypeVar("T")
 
 _PREFIX = "feedline-blocks-"
-#: A folder in which nothing has happened for this long is taken to be that of a killed job.
+#: Where no lock tells, a folder in which nothing has happened for this long is that of a killed job.
 _STALE_SECONDS = 900
-_LOCKS = 256
+_LOCKS, _PAGE = 256, 4096
+#: By process and folder: the lock that shows that process to be alive, and the name of its file.
+_alive: dict[tuple[int, str], tuple[contextlib.ExitStack, str]] = {}
+
+
+class NoRoomError(ReaderError):
+    """Not a DataError, since no sample is to blame."""
 
 
 class BlockStore:
     def __init__(self) -> None:
         self._name, self._owner = _PREFIX + secrets.token_hex(8), os.getpid()
         self._parent = tempfile.gettempdir()
+        #: What this process has written since it last trimmed the folder.
+        self._grown = 0
+        #: What it found there then.
+        self._seen = 0
         weakref.finalize(self, _remove, self._folder, self._owner)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -66,6 +75,13 @@ class BlockStore:
                     yield block, found[0], found[1]
             waiting, wait = busy, True
 
+    def prepare(self, block: int, decode: Callable[[int], Iterable[Any]]) -> bool:
+        """Makes a block unless another process is at it. Returns whether it is there now."""
+        return bool(self._existing(block, str) or self._made(block, decode, str, wait=False))
+
+    def has(self, block: int) -> bool:
+        return os.path.exists(self._path(block))
+
     def _path(self, block: int) -> str:
         return os.path.join(self._folder, f"{block}.block")
 
@@ -83,11 +99,17 @@ class BlockStore:
         """None: another process is at it, or the folder has vanished."""
         self._make_folder()
         try:
+            partial = os.path.join(self._folder, f"{self._joined()}.{secrets.token_hex(4)}.part")
             with _lock(os.path.join(self._folder, f"{block % _LOCKS}.lock"), wait) as held:
                 if not held or (found := self._existing(block, load)):
                     return found if held else None
-                with written_whole(self._path(block)) as partial:
+                try:
                     self._write(partial, decode(block))
+                    self._grown += max(os.path.getsize(partial), _PAGE)
+                    os.replace(partial, self._path(block))
+                finally:
+                    with contextlib.suppress(OSError):
+                        os.unlink(partial)
         except OSError as error:
             if self._name not in str(error):  # It concerns the data.
                 raise
@@ -108,6 +130,21 @@ class BlockStore:
         except OSError as error:
             raise self._no_room(error) from None
 
+    def _joined(self) -> str:
+        """This process's name in the folder. A newcomer clears away what killed workers had half written."""
+        key = os.getpid(), self._folder
+        if key not in _alive or not os.path.exists(os.path.join(self._folder, f"{_alive[key][1]}.alive")):
+            _leave(self._folder)
+            living = _living(self._folder)
+            for name in os.listdir(self._folder):
+                if name.endswith((".part", ".alive")) and living.get(name.partition(".")[0]) is False:
+                    with contextlib.suppress(OSError):
+                        os.unlink(os.path.join(self._folder, name))
+            held, name = contextlib.ExitStack(), secrets.token_hex(8)
+            held.enter_context(_lock(os.path.join(self._folder, f"{name}.alive"), wait=True))
+            _alive[key] = held, name
+        return _alive[key][1]
+
     def _write(self, path: str, pieces: Iterable[Any]) -> None:
         with open(path, "wb", buffering=0) as file:
             for piece in (memoryview(piece) for piece in pieces):
@@ -118,22 +155,25 @@ class BlockStore:
                     raise self._no_room(error) from None
 
     def _no_room(self, reason: object) -> ReaderError:
-        """Not a DataError, since no sample is to blame."""
-        return ReaderError(
+        return NoRoomError(
             f"Decoded rows cannot be kept in {self._folder} ({reason}). Set TMPDIR to a folder with more room, "
             "or lower window_blocks and cache_mb."
         )
 
     def trim(self, blocks: int, size: int) -> None:
         """Keep the newest files: this many, and more while they stay within `size` bytes."""
-        files = []
+        # Or each small block would cost a look at all others. Other processes are writing too.
+        if self._grown <= max(size // 256, (size - self._seen) // 64):
+            return
+        files, self._grown = [], 0
         with contextlib.suppress(FileNotFoundError), os.scandir(self._folder) as entries:
             for entry in entries:
                 if entry.name.endswith(".block"):
                     with contextlib.suppress(FileNotFoundError):
                         files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+        self._seen = sum(max(length, _PAGE) for _, length, _ in files)
         for number, (_, length, path) in enumerate(sorted(files, reverse=True)):
-            size -= length
+            size -= max(length, _PAGE)
             if number >= blocks and size < 0:
                 with contextlib.suppress(OSError):  # Windows keeps a file while it is mapped.
                     os.unlink(path)
@@ -141,8 +181,32 @@ class BlockStore:
     def _sweep(self) -> None:
         with contextlib.suppress(OSError), os.scandir(self._parent) as entries:
             for entry in entries:
-                if entry.name.startswith(_PREFIX) and time.time() - entry.stat().st_mtime > _STALE_SECONDS:
-                    shutil.rmtree(entry.path, ignore_errors=True)
+                # A process is not kept out by its own locks, and would lose them by trying.
+                if entry.name.startswith(_PREFIX) and (os.getpid(), entry.path) not in _alive:
+                    living = _living(entry.path).values()
+                    if not any(living) and (living or time.time() - entry.stat().st_mtime > _STALE_SECONDS):
+                        shutil.rmtree(entry.path, ignore_errors=True)
+
+
+def _living(folder: str) -> dict[str, bool]:
+    """For each process that has written to a folder, whether it still runs, as far as locks tell."""
+    found, names = {}, list[str]()
+    with contextlib.suppress(OSError):
+        names = [name for name in os.listdir(folder) if name.endswith(".alive")]
+    for name in names:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.close, descriptor := open_descriptor(os.path.join(folder, name), writable=True))
+            try:
+                stack.enter_context(locked(descriptor, False))
+                found[name.partition(".")[0]] = False
+            except BlockingIOError:
+                found[name.partition(".")[0]] = True
+    return found
+
+
+def _leave(folder: str) -> None:
+    if (own := _alive.pop((os.getpid(), folder), None)) is not None:
+        own[0].close()
 
 
 @contextlib.contextmanager
@@ -163,5 +227,6 @@ def _user() -> int:
 
 
 def _remove(folder: str, owner: int) -> None:
+    _leave(folder)
     if os.getpid() == owner:  # A forked worker holds a copy of the store.
         shutil.rmtree(folder, ignore_errors=True)
