@@ -54,7 +54,7 @@ def _named(entry: str, field: str, root: Root) -> BinaryIO:
 
 
 @contextmanager
-def opened_stream(file: BinaryIO, kind: str, **options: str) -> Iterator[Any]:
+def opened_stream(file: BinaryIO, kind: str, strict: bool = True, **options: str) -> Iterator[Any]:
     """The file's main "audio" or "video" stream in PyAV. FFmpeg's errors inside the block make a bad sample."""
     av = optional("av", f"This {kind} file")
     allowed = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
@@ -80,7 +80,9 @@ def opened_stream(file: BinaryIO, kind: str, **options: str) -> Iterator[Any]:
                 other.discard = av.stream.Discard.all
         # By default the decoders conceal damage. Old MP3 encoders wrote wrong checksums.
         checks = "explode" if stream.codec_context.name.startswith("mp3") else "explode+crccheck"
-        stream.codec_context.options = {**options, "err_detect": checks}
+        # A broadcast starts anywhere, so its first frames name others that are not there. It counts its own packets.
+        strict = strict and (container.format.name, stream.codec_context.name) != ("mpegts", "h264")
+        stream.codec_context.options = {**options, "err_detect": checks if strict else "0"}
         stream.codec_context.thread_count = 1
         try:
             yield stream

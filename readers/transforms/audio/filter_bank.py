@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...engine import Array
 from ...host.opencv import cv2
 
-_BLOCK_FRAMES = 128
+#: So many frames are transformed at once, which fits the processor's cache, and so many are filtered at once.
+_BLOCK_FRAMES, _SPAN_FRAMES = 128, 2048
 #: Slaney's scale is linear up to 1000 Hz, which is 15 mels, and then rises by this logarithm for each mel.
 _SLANEY_STEP = np.log(6.4) / 27
 
@@ -61,28 +62,31 @@ class FilterBank:
 
     def energies(self, sound: Array) -> Array:
         """Bands x frames, for each frame that lies wholly within `sound`."""
+        # In float32, the quiet bands beside a loud tone would be off by more than 1e-4.
         frames = sliding_window_view(sound.astype(np.float64), len(self.taper))[:: self.hop]
-        spectrum = np.empty((self.n_fft // 2 + 1, len(frames)), np.float32)
-        for start in range(0, len(frames), _BLOCK_FRAMES):
-            spectrum[:, start : start + _BLOCK_FRAMES] = self._squares(frames[start : start + _BLOCK_FRAMES]).T
-        if self.power != 2:
-            spectrum **= self.power / 2
         energies = np.empty((self.bands, len(frames)), np.float32)
-        # A matrix product would start threads, whose number could change the rounding.
-        for row, (first, weights) in zip(energies, self.filters, strict=True):
-            np.einsum("b,bt->t", weights, spectrum[first : first + len(weights)], out=row)
+        for start in range(0, len(frames), _SPAN_FRAMES):
+            spectrum = self._spectrum(frames[start : start + _SPAN_FRAMES])
+            # A matrix product would start threads, whose number could change the rounding.
+            for row, (first, weights) in zip(energies[:, start : start + _SPAN_FRAMES], self.filters, strict=True):
+                np.einsum("b,bt->t", weights, spectrum[first : first + len(weights)], out=row)
         return energies
 
-    def _squares(self, frames: Array) -> Array:
-        if self.scale == "kaldi":
-            frames = frames - frames.mean(axis=1, keepdims=True)
-            frames -= self.preemphasis * np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
-        # In float32, the quiet bands beside a loud tone would be off by more than 1e-4.
-        tapered = np.zeros((len(frames), self.n_fft))
-        np.multiply(frames, self.taper, out=tapered[:, : len(self.taper)])
-        # OpenCV packs a row as the first real part, pairs of real and imaginary parts, and the last real part.
-        packed = np.square(cv2.dft(tapered, flags=cv2.DFT_ROWS), out=tapered)
-        squares = np.empty((len(frames), self.n_fft // 2 + 1), np.float32)
-        squares[:, 0], squares[:, 1:] = packed[:, 0], packed[:, 1::2]
-        squares[:, 1 : (self.n_fft + 1) // 2] += packed[:, 2::2].astype(np.float32)
-        return squares
+    def _spectrum(self, frames: Array) -> Array:
+        """Bins x frames."""
+        bins = self.n_fft // 2 + 1
+        spectrum, block = np.empty((bins, len(frames)), np.float32), np.empty((_BLOCK_FRAMES, self.n_fft))
+        for start in range(0, len(frames), _BLOCK_FRAMES):
+            some = frames[start : start + _BLOCK_FRAMES]
+            if self.scale == "kaldi":
+                some = some - some.mean(axis=1, keepdims=True)
+                some -= self.preemphasis * np.concatenate([some[:, :1], some[:, :-1]], axis=1)
+            rows = block[: len(some)]
+            np.einsum("ts,s->ts", some, self.taper, out=rows[:, : len(self.taper)])
+            rows[:, len(self.taper) :] = 0
+            # OpenCV packs a row as the first real part, pairs of real and imaginary parts, and the last real part.
+            parts = cv2.transpose(cv2.dft(rows, rows, cv2.DFT_ROWS).astype(np.float32))
+            parts *= parts
+            parts[1:-1:2] += parts[2::2]
+            spectrum[0, start : start + len(some)], spectrum[1:, start : start + len(some)] = parts[0], parts[1::2]
+        return spectrum if self.power == 2 else spectrum ** np.float32(self.power / 2)

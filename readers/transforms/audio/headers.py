@@ -8,8 +8,8 @@ from ...errors import DataError
 
 #: A program that writes to a pipe cannot go back to fill in a size, and leaves one of these.
 _UNKNOWN_SIZES = (0xFFFFFFFF, 0x80000000, 0x7FFFFFFF)
-#: PCM, floats, A-law, mu-law, and the extensible header.
-_PLAIN_WAV = (1, 3, 6, 7, 0xFFFE)
+#: PCM, ADPCM, floats, A-law, mu-law, IMA ADPCM, and the extensible header.
+_PLAIN_WAV = (1, 2, 3, 6, 7, 0x11, 0xFFFE)
 _LARGEST_OGG_PAGE = 65307
 _MOST_CHUNKS = 100_000
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
@@ -37,6 +37,10 @@ def require_whole(file: BinaryIO) -> None:
         stated = length
     elif head[:4] == b"\x1aE\xdf\xa3":
         stated = _matroska_end(_at(file, 0, 256))
+    elif head[:4] == b"riff" and (length := int.from_bytes(_at(file, 16, 8), "little")) < 2**62:  # Wave64.
+        stated = length
+    elif _at(file, 0, 753)[::188] == b"GGGGG":  # MPEG-TS, whose packets have one size.
+        stated = size + -size % 188
     elif head[:4] == b"OggS":
         stated = _ogg_end(file, size)
     elif head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide"):
@@ -48,7 +52,7 @@ def require_whole(file: BinaryIO) -> None:
 
 
 def is_plain(file: BinaryIO) -> bool:
-    """Whether it is uncompressed WAV or FLAC of a stated length, which libsndfile reads right, and fastest."""
+    """Whether it is plain WAV, or FLAC of a stated length, which libsndfile reads right, and fastest."""
     head = _at(file, 0, 26)
     if head[8:12] == b"WAVE":
         coding, start, _ = _wav(file)

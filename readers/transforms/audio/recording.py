@@ -128,13 +128,15 @@ class _Compressed(Recording):
             self._seek(start - _RUN_UP * self.rate)
             if (first := next(frames := self._decoded(), None)) is None:
                 return
-            place, frames = self._place(first.pts), itertools.chain([first], frames)
-            if place > start:  # The timestamps have a gap here.
-                place = start
+            if first.pts is not None and (found := self._place(first.pts)) <= start:
+                place, frames = found, itertools.chain([first], frames)
+            else:  # The index is too coarse.
+                self._seek(0)
+                frames = self._decoded()
         for frame in frames:
             if frame.sample_rate != self.rate:
                 raise damaged(f"its rate changes from {self.rate} to {frame.sample_rate} Hz")
-            if numbered and self._place(frame.pts) != place:
+            if numbered and frame.pts is not None and self._place(frame.pts) != place:
                 raise damaged("frames are missing")
             if place + frame.samples > start:
                 values = frame.to_ndarray()

@@ -42,9 +42,10 @@ class Footage:
         self.reached = 0.0
 
     @contextmanager
-    def opened(self) -> Iterator[Any]:
+    def opened(self, strict: bool = True) -> Iterator[Any]:
         # Decoders compare the limit with a size that they have rounded up.
-        with opened_stream(self.file, "video", max_pixels=str(min(2 * self.max_pixels + 2**16, 2**31 - 1))) as stream:
+        most = str(min(2 * self.max_pixels + 2**16, 2**31 - 1))
+        with opened_stream(self.file, "video", strict, max_pixels=most) as stream:
             self._require_size(stream.codec_context)
             yield stream
 
@@ -82,7 +83,13 @@ class Footage:
             if not (wanted := [times[number] for number in choose(len(times))] if times else []):
                 return []
             self.reached = (times[-1] - origin + (times[-1] - times[-2] if times[1:] else 0)) * unit
-            found = self._by_packets(packets, set(wanted), part.start)
+            try:
+                found = self._by_packets(packets, set(wanted), part.start, strict=True)
+            except DataError:
+                if stream.codec_context.name != "h264":
+                    raise
+                # After the key frame of an open group, its decoder misses earlier frames that nothing needs.
+                found = self._by_packets(packets, set(wanted), part.start, strict=False)
             if found.keys() >= set(wanted):
                 return [found[pts] for pts in wanted]
         return self._by_decoding(part, choose, len(times) or len(packets))
@@ -103,23 +110,30 @@ class Footage:
             self._require_size(frame)
             yield frame
 
-    def _by_packets(self, packets: list[Packet], wanted: set[int], start: float) -> dict[int, Array]:
-        runs, found, pixels = _runs(packets, wanted), {}, Pixels()
-        with self.opened() as stream:
+    def _by_packets(self, packets: list[Packet], wanted: set[int], start: float, strict: bool) -> dict[int, Array]:
+        """Unless the decoder is `strict`, it skips nothing, and gives nothing if a packet yields no frame."""
+        runs, found, pixels, owed = _runs(packets, wanted), {}, Pixels(), set()
+        with self.opened(strict) as stream:
             codec = stream.codec_context
             for number, packet in enumerate(self._packets(stream, start)):
                 first, last = runs[0]
                 if number < first or packet.pts < packets[first].pts:
                     continue
-                if codec.name == "h264":  # In HEVC, a higher layer may need a frame that is marked as not needed.
+                if not strict and not packet.is_discard:
+                    owed.add(packet.pts)
+                # In HEVC, a higher layer may need a frame that is marked as not needed.
+                if strict and codec.name == "h264":
                     codec.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
                 for sent in (packet, None) if number == last else (packet,):
-                    found.update({f.pts: pixels(f) for f in self._decoded(codec, sent) if f.pts in wanted})
+                    for frame in self._decoded(codec, sent):
+                        owed.discard(frame.pts)
+                        if frame.pts in wanted:
+                            found[frame.pts] = pixels(frame)
                 if number == last:
                     codec.flush_buffers()
                     if not (runs := runs[1:]):
                         break
-        return found
+        return {} if owed else found
 
     def _by_decoding(self, part: Part, choose: Choice, guess: int) -> list[Array]:
         """Where packets do not tell the frames. If the guess at their number was wrong, it takes a second pass."""
