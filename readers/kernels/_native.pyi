@@ -28,6 +28,9 @@ def render(
     the output's height, width and channels. `done` says which rows were not declined. Returns the seconds of decoding.
     """
 
+def look_up(values: NDArray[Any], step: int, table: NDArray[Any], out: NDArray[Any], /) -> None:
+    """Map every `step`-th byte through the table, into the same place of `out`."""
+
 def parse_records(records: tuple[bytes, ...], /) -> list[tuple[bytes, int, Any, bytearray]]:
     """Each feature's name, kind, values end to end, and int64 counts. No features, or None as values, declines."""
 

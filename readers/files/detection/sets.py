@@ -124,7 +124,10 @@ def file_bytes(path: str, what: str) -> bytes:
 
 def within(boxes: Array, height: int, width: int) -> tuple[Array, Array]:
     """The boxes clipped to their image, and the rows of those that have an area. A side of 0 is unknown."""
-    boxes, outside, empty = clipped(boxes.astype(np.float32), np.array([height, width]))
+    boxes = boxes.astype(np.float32)
+    if all(0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height for x0, y0, x1, y1 in boxes.tolist()):  # It is quicker.
+        return boxes, np.arange(len(boxes))
+    boxes, outside, empty = clipped(boxes, np.array([height, width]))
     for rows, what in ((outside, "box outside its image, clipped"), (empty, "box without area, ignored")):
         if rows.any():
             note(what, int(rows.sum()))

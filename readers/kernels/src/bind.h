@@ -14,6 +14,7 @@
 PyObject *bind_jpeg_sizes(PyObject *module, PyObject *arguments);
 PyObject *bind_decode_jpeg(PyObject *module, PyObject *arguments);
 PyObject *bind_render(PyObject *module, PyObject *arguments);
+PyObject *bind_look_up(PyObject *module, PyObject *arguments);
 PyObject *bind_parse_records(PyObject *module, PyObject *records);
 PyObject *bind_read_file(PyObject *module, PyObject *path);
 PyObject *bind_slices(PyObject *module, PyObject *arguments);

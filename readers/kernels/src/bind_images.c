@@ -161,3 +161,15 @@ PyObject *bind_render(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyBuffer_Release(&axes), PyBuffer_Release(&levels), PyBuffer_Release(&out), PyBuffer_Release(&done);
     return result;
 }
+
+PyObject *bind_look_up(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in, table, out;
+    int step;
+    if (!PyArg_ParseTuple(arguments, "y*iy*w*", &in, &step, &table, &out)) return NULL;
+    const bool sound = fits(step > 0 && table.len == LEVELS && in.len == out.len);
+    PyThreadState *thread = PyEval_SaveThread();
+    if (sound) CHOSEN(look_up)(in.buf, (size_t)in.len, (size_t)step, table.buf, out.buf);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&in), PyBuffer_Release(&table), PyBuffer_Release(&out);
+    return sound ? new_none() : NULL;
+}

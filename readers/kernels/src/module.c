@@ -13,6 +13,7 @@ static PyMethodDef functions[] = {
     {"jpeg_sizes", bind_jpeg_sizes, METH_VARARGS, NULL},
     {"decode_jpeg", bind_decode_jpeg, METH_VARARGS, NULL},
     {"render", bind_render, METH_VARARGS, NULL},
+    {"look_up", bind_look_up, METH_VARARGS, NULL},
     {"parse_records", bind_parse_records, METH_O, NULL},
     {"read_file", bind_read_file, METH_O, NULL},
     {"slices", bind_slices, METH_VARARGS, NULL},

@@ -95,6 +95,12 @@ void smooth_down_portable(const uint8_t *lines, ptrdiff_t stride, const Spans *s
                           uint8_t *out);
 void smooth_down_avx2(const uint8_t *lines, ptrdiff_t stride, const Spans *spans, int place, size_t size, uint8_t *out);
 
+/* render_table.c */
+
+/* Maps every `step`-th byte through a table of LEVELS. `out` may be `in`. */
+void look_up_portable(const uint8_t *in, size_t size, size_t step, const uint8_t *table, uint8_t *out);
+void look_up_avx2(const uint8_t *in, size_t size, size_t step, const uint8_t *table, uint8_t *out);
+
 /* render_lines.c and render_lines_avx2.c */
 
 /* One line of the output, with the channels apart. The AVX2 functions need VECTOR_FLOATS places that show pixels. */

@@ -23,6 +23,15 @@ class RandomTextCrop(MovingTransform):
 
     The crop holds some text, and its sides are at least `min_side` of the image's. After `tries` failures it is
     the whole image. Polygons follow, and those outside are removed together with their `texts` and `ignore`.
+
+    Args:
+        size: [height, width], or one number.
+        min_side: The least share of each side that the crop has.
+        tries: How many crops are tried.
+        field: The image.
+
+    Example:
+        - random_text_crop: {size: 640}
     """
 
     def __init__(

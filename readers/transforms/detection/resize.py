@@ -65,6 +65,15 @@ class ResizeForDetection(GeometricTransform):
     """Resizes an image and its `polygons` for a detector. Adds `ratio`: the new height and width over the old.
 
     Without `size`, the longer side is limited to `max_side`, and both are rounded down to a `multiple`.
+
+    Args:
+        size: A fixed [height, width].
+        max_side: The most that the longer side may be.
+        multiple: What both sides are multiples of.
+        field: The image.
+
+    Example:
+        - resize_for_detection: {max_side: 960}
     """
 
     only_scales = True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ... import kernels
 from ...base import ReaderBase
 from ...engine import Array, Traits
 from ...host.opencv import cv2
@@ -69,11 +70,19 @@ class ColorJitter(Recoloring):
 
     def _hue(self, image: Array, turns: float) -> Array:
         # Swapping red and blue only reverses the wheel. OpenCV's 8-bit wheel has 180 steps.
-        table = np.dstack([(_BYTES + round(180 * (-turns if self.bgr else turns))) % 180, _BYTES, _BYTES])
-        hsv = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), table.astype(np.uint8))
+        table = ((_BYTES + round(180 * (-turns if self.bgr else turns))) % 180).astype(np.uint8)
+        hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)
+        if kernels.enabled:
+            kernels.native.look_up(hsv, 3, table, hsv)
+        else:
+            hsv = cv2.LUT(hsv, np.dstack([table, _BYTES, _BYTES]).astype(np.uint8))
         return np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
 
 
 def _away_from(level: float, image: Array, factor: float) -> Array:
     table = np.rint(level + (_BYTES - level) * factor).clip(0, 255).astype(np.uint8)
-    return np.asarray(cv2.LUT(image, table))
+    if not kernels.for_pixels:
+        return np.asarray(cv2.LUT(image, table))
+    out = np.empty(image.shape, np.uint8)
+    kernels.native.look_up(np.ascontiguousarray(image), 1, table, out)
+    return out

@@ -67,9 +67,14 @@ def _centred(length: int, wanted: int) -> int:
 
 
 class CenterCrop(_Crop):
-    """Cuts out the middle of an image. `size` is [height, width], or one number for a square.
+    """Cuts out the middle of an image, with the offset rounded down. A smaller image is padded with zeros.
 
-    An image that is smaller is padded with zeros.
+    Args:
+        size: [height, width], or one number for a square.
+        field: The image.
+
+    Example:
+        - center_crop: {size: 224}
     """
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
@@ -84,11 +89,18 @@ class CenterCrop(_Crop):
 
 
 class RandomCrop(_Crop):
-    """Cuts out a part of `size`, which is [height, width] or one number, at a random place.
+    """Pads an image, and cuts out a part at a random place.
 
-    `padding` comes first: n, [left and right, top and bottom] or [left, top, right, bottom]. An image that is
-    still too small is a bad sample, unless `pad_if_needed` adds the shortfall on both sides. `padding_mode` is as
-    in `numpy.pad`; `constant` uses `fill`, which is one value or one per channel.
+    Args:
+        size: [height, width], or one number for a square.
+        padding: n, [left and right, top and bottom] or [left, top, right, bottom].
+        pad_if_needed: Add a smaller image's shortfall on both sides. Without it, that is a bad sample.
+        fill: For `constant`: one value, or one for each channel.
+        padding_mode: As in `numpy.pad`.
+        field: The image.
+
+    Example:
+        - random_crop: {size: 32, padding: 4}
     """
 
     traits = Traits(draws=2)
@@ -152,6 +164,13 @@ class FiveCrop(_Crop):
     """Cuts out the corners (top left, top right, bottom left, bottom right) and the centre, each of `size`.
 
     The result is one 5 x height x width x channels array, which later image steps take as it is.
+
+    Args:
+        size: [height, width], or one number.
+        field: The image.
+
+    Example:
+        - five_crop: {size: 224}
     """
 
     crops = 5
@@ -191,6 +210,14 @@ class TenCrop(FiveCrop):
     """The crops of `five_crop`, then the same five of the mirrored image, as one array.
 
     It mirrors left to right, or top to bottom with `vertical_flip`.
+
+    Args:
+        size: [height, width], or one number.
+        vertical_flip: Mirror top to bottom.
+        field: The image.
+
+    Example:
+        - ten_crop: {size: 224}
     """
 
     crops = 10

@@ -21,6 +21,16 @@ class RandomErasing(Transform):
 
     The rectangle's share of the area is uniform in `scale`, and its height over its width is log-uniform in `ratio`.
     It usually follows `normalize`, where 0 is the mean colour and `random` is normal noise. Masks and boxes stay.
+
+    Args:
+        prob: The share of images that get a rectangle.
+        scale: [min, max] of its share of the area.
+        ratio: [min, max] of its height over its width.
+        value: A number, one for each channel, or `random`.
+        field: The image.
+
+    Example:
+        - random_erasing: {prob: 0.1}
     """
 
     traits = Traits(draws=4 + 2 * _ATTEMPTS, lets_go=True)

@@ -51,12 +51,28 @@ class _RandomFlip(GeometricTransform):
 
 
 class RandomHorizontalFlip(_RandomFlip):
-    """Mirrors an image left to right, with the probability `prob`."""
+    """Mirrors an image left to right, with the probability `prob`.
+
+    Args:
+        prob: The share of images that are mirrored.
+        field: The image.
+
+    Example:
+        - random_horizontal_flip: {prob: 0.5}
+    """
 
     vertical = False
 
 
 class RandomVerticalFlip(_RandomFlip):
-    """Mirrors an image top to bottom, with the probability `prob`."""
+    """Mirrors an image top to bottom, with the probability `prob`.
+
+    Args:
+        prob: The share of images that are mirrored.
+        field: The image.
+
+    Example:
+        - random_vertical_flip: {prob: 0.5}
+    """
 
     vertical = True

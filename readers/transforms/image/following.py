@@ -51,7 +51,16 @@ class MovingTransform(ImageTransform):
         mask_fill: float | None = None,
         min_visibility: float = 0.0,
     ) -> None:
-        """Call it after `use_field`. Later steps know the named fields by their roles."""
+        """Call it after `use_field`. Later steps know the named fields by their roles.
+
+        Args:
+            masks: Fields that hold masks of the image, and have no role yet.
+            boxes: The same for boxes: x0, y0, x1, y1 in pixels.
+            points: The same for points: x, y or x, y, visibility.
+            per_object: Fields with a value for each box, which goes when the box does.
+            mask_fill: What this step pads masks with.
+            min_visibility: A box goes if this step leaves less than this share of it.
+        """
         field, roles = self.field, roles_with_image(self, self.field)
         kinds: dict[Kind, Names] = {"mask": masks, "boxes": boxes, "points": points}
         named = [(name, kind) for kind, names in kinds.items() for name in names_in(names)]

@@ -1,5 +1,6 @@
 """Four images in one."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,7 +67,12 @@ class Mosaic(Composing):
             tiles.append(self.tile(each, self.size, top, left, (rows, columns)))
         first = tiles[0].pixels
         canvas = np.empty((*first.shape[:-3], height, width, first.shape[-1]), first.dtype)
-        canvas[...] = np.tile(np.broadcast_to(fill_pixel(self, first, self.fill), first.shape[-1]), (width, 1))
+        line = np.tile(np.broadcast_to(fill_pixel(self, first, self.fill), first.shape[-1]), (width, 1))
+        for top, bottom in itertools.pairwise(sorted({0, height, *(end for t in tiles for end in _ends(t.window[0]))})):
+            # Within such a band, the tiles meet side by side.
+            ends = [end for t in tiles if t.window[0].start <= top < t.window[0].stop for end in _ends(t.window[1])]
+            left, right = min(ends, default=0), max(ends, default=0)
+            canvas[..., top:bottom, :left, :], canvas[..., top:bottom, right:, :] = line[:left], line[right:]
         result = tiles[0].sample
         for tile in tiles:
             canvas[(..., *tile.window, slice(None))] = tile.pixels
@@ -76,3 +82,7 @@ class Mosaic(Composing):
                 result[name][window] = tile.sample[name][window]
         result.update({name: joined([tile.sample[name] for tile in tiles]) for name in self.listed(sample)})
         return {**result, self.field: canvas[..., 0] if image.ndim == 2 else canvas}
+
+
+def _ends(span: slice) -> tuple[int, int]:
+    return span.start, span.stop

@@ -177,6 +177,12 @@ class ToTensor(Normalize):
     """Makes an image float32 with the channels first. uint8 is divided by 255, and other dtypes keep their values.
 
     `normalize` does this too, so use one or the other.
+
+    Args:
+        field: The image.
+
+    Example:
+        - to_tensor
     """
 
     def __init__(self, source: ReaderBase, field: str = "image") -> None:

@@ -19,6 +19,14 @@ class ResizePad(GeometricTransform):
     """Scales an image to the height in `size`, keeping its proportions, and pads it on the right with `fill`.
 
     An image that would come out too wide is squeezed, never cut. Adds `valid_width`, the width without padding.
+
+    Args:
+        size: [height, width].
+        fill: A level from 0 to 255.
+        field: The image.
+
+    Example:
+        - resize_pad: {size: [32, 320]}
     """
 
     def __init__(

@@ -19,6 +19,17 @@ class RandomRotation(GeometricTransform):
 
     It turns about `center`, which is [x, y] and defaults to the middle. `expand` grows the canvas to hold the whole
     image. The corners get `fill`: one value, or one per channel.
+
+    Args:
+        degrees: [min, max], or d for [-d, d].
+        interpolation: OpenCV's.
+        expand: Grow the canvas.
+        center: [x, y] in pixels.
+        fill: One value, or one for each channel.
+        field: The image.
+
+    Example:
+        - random_rotation: {degrees: 10, interpolation: bilinear}
     """
 
     traits = Traits(draws=1)

@@ -19,6 +19,12 @@ class ToPil(ImageTransform):
     """Makes a Pillow image, for a `map` that wants one; a stack becomes a list of them.
 
     The other image steps take Pillow images too, and return arrays.
+
+    Args:
+        field: The image.
+
+    Example:
+        - to_pil
     """
 
     def __init__(self, source: ReaderBase, field: str = "image") -> None:

@@ -89,6 +89,15 @@ class TrivialAugment(GeometricTransform):
     They are: none, shear along x or y (up to 0.99), shift along x or y (32 pixels), rotation (135°), brightness,
     colour, contrast and sharpness (99%), posterize (to 2 bits), solarize, autocontrast and equalize. Those that move
     the image leave `fill` behind, and take masks, boxes and points along.
+
+    Args:
+        bins: The number of strengths.
+        interpolation: OpenCV's.
+        fill: One value, or one for each channel.
+        field: The image.
+
+    Example:
+        - trivial_augment: {interpolation: bilinear}
     """
 
     traits = Traits(draws=3)

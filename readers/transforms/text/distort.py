@@ -97,6 +97,14 @@ class DistortText(Augmentation):
     They are, in order: `bend`, `stretch` and `perspective` (smooth warps), `crop` (1 to 8 rows), `blur`, `color`
     (10 to 30% brighter or darker), `jitter` (a shift by up to a tenth of the shorter side), `noise` (sigma 4 to 12)
     and `invert`. Images too small for an operation are spared it.
+
+    Args:
+        prob: The probability of each operation.
+        operations: Those to use. By default all.
+        field: The image.
+
+    Example:
+        - distort_text: {prob: 0.4}
     """
 
     def __init__(

@@ -152,6 +152,12 @@ def test_random_chains_with_targets_exif_min_size_and_bytes_as_output(seed, rend
     assert min(map(rendered.count, (bytes, tuple, np.ndarray))) > 5
 
 
+def test_colours_are_jittered_alike():
+    rng, jitter = random.Random(0), {"brightness": 0.9, "contrast": 0.9, "saturation": 0.5, "hue": 0.5}
+    for channels in (1, 3, 3, 3) * 5:
+        same_on_every_path(config_of("memory", {"color_jitter": jitter}, data=random_arrays(rng, channels)))
+
+
 def turned(data, orientation=6):
     """With the EXIF orientation of a camera held upright."""
     exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)

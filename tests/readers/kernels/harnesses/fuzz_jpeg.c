@@ -44,6 +44,14 @@ static void check_rendering(const Source *source, Window window, int channels, u
         renderer_trim(&renderer, 0);
     }
     CHECK(done[0] == done[1] && (!done[0] || !memcmp(out[0], out[1], size)));
+    if (done[0]) {
+        const size_t step = 1 + (size_t)draw(state, 3);
+        uint8_t table[LEVELS];
+        for (int at = 0; at < LEVELS; at++) table[at] = (uint8_t)draw(state, LEVELS);
+        look_up_portable(out[0], size, step, table, out[0]);
+        CHOSEN(look_up)(out[1], size, step, table, out[1]);
+        CHECK(!memcmp(out[0], out[1], size));
+    }
     free(out[0]), free(out[1]);
 }
 
