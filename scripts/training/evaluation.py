@@ -5,13 +5,14 @@ import itertools
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import accelerate
 import torch
 import torchmetrics
 
-from ...readers import DataError
+from ...readers import ConfigError, DataError
 from ...readers.pytorch import TorchLoader
 from ...readers.pytorch.in_step import from_all_ranks
 from .fields import fields_of, names_in, picked, require_named
@@ -112,10 +113,11 @@ class Evaluation:
         found = []
         for (loss, taken), counts in self._job.in_step((loss, taken) for loss, _, taken in heap):
             output = self._task.run(self._task.model, taken.batch)
-            if counts and (self._task.loss is not None or isinstance(output, Mapping)):
-                found.append((loss, taken, self.readout.predictions(output, taken.batch, 1)[0]))
-            elif counts:
-                found.append((loss, taken, {}))
+            predicted: dict[str, Any] = {}
+            with suppress(ConfigError):  # A model need give no more than its loss.
+                [predicted] = self.readout.predictions(output, taken.batch, 1)
+            if counts:
+                found.append((loss, taken, predicted))
         everyone = from_all_ranks((accelerate.utils.send_to_device(found, "cpu"), tried))
         found = sorted((each for part, _ in everyone for each in part), key=lambda each: -each[0])
         return found[:most], sum(tried for _, tried in everyone)

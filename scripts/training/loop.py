@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from ...readers import DataError, StateError
@@ -98,8 +99,7 @@ class Training:
         job, progress, self._render = self.job, self.progress, render
         job.accelerator.wait_for_everyone()  # All have read the checkpoint.
         if job.rank == 0:
-            with checkpoint.replacing(job.output / "config.yml") as file:
-                file.write(public_text(job.config).encode())
+            self._write_config(job.output / "config.yml")
             self._journal = Journal(job.output / "metrics.jsonl", progress.journal_bytes)
             job.callback(self._journal.close)
         job.accelerator.init_trackers("feedline")
@@ -119,8 +119,19 @@ class Training:
             job.say(f"stopped early: {self.monitor} has not improved in {progress.stale} evaluations")
         if progress.best:
             job.say(f"best  step {progress.best['step']}  {in_words(progress.best)}")
-        self._report(worst=self._worst())
+        try:
+            self._report(worst=self._worst())
+        except (RuntimeError, ValueError, IndexError) as error:  # As from a squeeze() that drops a batch of one.
+            self._report(f"The samples cannot be ranked, since the model or its loss fails on a single one: {error}")
         job.say(f"wrote {job.output / 'report.html'}")
+
+    def _write_config(self, path: Path) -> None:
+        sources = {place.rpartition(":")[0] for place in self.job.config.places.values()}
+        if not any(
+            Path(source).expanduser().resolve() == path.resolve() for source in sources
+        ):  # It may be the user's.
+            with checkpoint.replacing(path) as file:
+                file.write(public_text(self.job.config).encode())
 
     def _is_done(self) -> bool:
         progress, limits = self.progress, self.settings

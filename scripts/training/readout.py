@@ -40,6 +40,8 @@ class Readout:
             return [
                 {"prediction": list(map(self._name, row[own].tolist()))} for row, own in zip(rows, kept, strict=True)
             ]
+        if len(self._classes) == 2 and scores.numel() == count:  # One score, for the second class.
+            scores = torch.stack([torch.zeros_like(scores.flatten()), scores.flatten()], 1)
         if about and scores.ndim == 2 and scores.shape[1] > 1 and self._is_one_class():
             chances, numbers = (part.tolist() for part in scores.float().softmax(1).max(1))
             return [{"prediction": self._name(n), "score": round(c, 6)} for n, c in zip(numbers, chances, strict=True)]

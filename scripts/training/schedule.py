@@ -41,7 +41,10 @@ class Cosine:
         self._steps, self._epochs = (None if by_epoch and epochs else total_steps), epochs or 1
 
     def go_to(self, progress: Progress) -> None:
-        done, whole = (progress.step, self._steps) if self._steps else (progress.epoch, self._epochs)
+        done, whole = progress.epoch, self._epochs
+        if self._steps:
+            whole = max(1, self._steps + 1 - self._warmup_steps)
+            done = min(whole, max(0, progress.step + 1 - self._warmup_steps))
         for group, peak in zip(self._optimizer.param_groups, self._peaks, strict=True):
             rate = peak * (1 + math.cos(math.pi * done / whole)) / 2
             group["lr"] = rate * min(1, (progress.step + 1) / self._warmup_steps)

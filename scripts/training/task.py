@@ -31,6 +31,9 @@ class Task:
         self.generates = getattr(self.model, "can_generate", bool)()
         #: Whether the output at each position is about the token at the next one.
         self.causal = self.generates and not self.model.config.is_encoder_decoder
+        # With a cache, transformers would let the documents of a packed row attend to each other.
+        caches = self.generates and any(p.name == "use_cache" for p in parameters(self.model.forward))
+        self._fixed_inputs = {"use_cache": False} if caches else {}
         self.loss = None
         if sections.loss is not None:
             offers = {"ignore_index": self.about.ignored if self.about else None}
@@ -103,7 +106,7 @@ class Task:
 
     def run(self, model: Any, batch: Batch) -> Any:
         args, kwargs = picked(self.inputs, batch)
-        return model(*args, **kwargs)
+        return model(*args, **self._fixed_inputs, **kwargs)
 
     def scores(self, output: Any) -> Any:
         """The part of the output that a loss or a metric gets."""
@@ -125,6 +128,10 @@ class Task:
             if self.causal:
                 scores, args[0] = scores[:, :-1], args[0][:, 1:]
             scores = scores.transpose(1, 2) if scores.ndim == 3 and not classes_last else scores
+        elif about and about.kind == "mask" and getattr(scores, "ndim", 0) == 4 and args and args[0].ndim == 3:
+            if scores.shape[2:] != args[0].shape[1:]:  # Many models score a smaller grid.
+                scores = torch.nn.functional.interpolate(scores, args[0].shape[1:], mode="bilinear")
+            scores = scores.squeeze(1)
         elif args and torch.is_tensor(scores) and torch.is_tensor(args[0]) and scores.shape == (*args[0].shape, 1):
             scores = scores[..., 0]  # Or the two would be broadcast, and each output compared with every target.
         return [scores, *args], kwargs
@@ -133,6 +140,8 @@ class Task:
         """None if there is no Loss, and the model gave none."""
         if self.loss is not None:
             args, kwargs = self.compared(output, batch, self.targets)
+            if len(args) > 1 and all(map(torch.is_tensor, args[:2])) and args[0].shape == args[1].shape:
+                args[1] = args[1].to(args[0].dtype)  # Whole numbers as targets of a regression, or of a yes or no.
             return self.loss(*args, **kwargs).mean()
         if isinstance(output, Mapping) and "loss" in output:
             return output["loss"]

@@ -161,6 +161,47 @@ def test_a_model_with_its_own_loss_needs_no_more_keys(feedline):
     assert [row["prediction"] for row in lines("output/predictions.jsonl")] == [NAMES[n % 3] for n in range(5)]
 
 
+def test_one_score_for_two_classes_and_the_users_own_config_yml(feedline, tmp_path):
+    write_lines(tmp_path / "train.jsonl", [row for row in points(48, 0) if row["label"] < 2])
+    text = (
+        CONFIG.replace(", <cat>]", "]").replace("{num_classes_of: label}", "1").replace("CrossEntropy", "BCEWithLogits")
+    )
+    (tmp_path / "config.yml").write_text(text)
+    overrides = ["Metrics=null", "EvalReader=null", "Trainer={monitor: null, output: .}"]
+    feedline("train", *overrides, config="config.yml")
+    feedline("predict", *overrides, config="config.yml")
+    assert [row["prediction"] for row in lines("predictions.jsonl")[:2]] == ["ant", "bee"]
+    assert (tmp_path / "config.yml").read_text() == text
+
+
+def test_a_masks_padding_is_ignored_and_its_scores_are_enlarged(feedline, tmp_path):
+    import cv2
+
+    mask = [[0, 0, 1, 1]] * 3 + [[255] * 4]
+    rows = [{"image": [[[-1.0, -1.0, 1.0, 1.0]] * 4], "mask": mask}] * 2
+    reader = {"reader_function": "memory", "data": rows, "decorators": [{"batch": 2}]}
+    reader["spec"] = {"image": {"dtype": "float32", "shape": [1, 4, 4]}}
+    reader["spec"]["mask"] = {"dtype": "uint8", "shape": [4, 4], "role": "mask", "classes": ["sky", "sea"]}
+    sizes = {"in_channels": 1, "out_channels": {"num_classes_of": "mask"}, "kernel_size": 2, "stride": 2}
+    config = {
+        "Model": {"function": "torch.nn,Conv2d", "options": sizes},
+        "Loss": {"function": "torch.nn,CrossEntropyLoss", "options": {"weight": [1, 2]}},
+        "Metrics": {
+            "iou": {"function": "torchmetrics.classification,MulticlassJaccardIndex", "options": {"num_classes": 2}}
+        },
+        "Trainer": {"steps": 8, "learning_rate": 0.2, "eval_every": 8},
+    }
+    (tmp_path / "a.yml").write_text(
+        json.dumps(config | dict.fromkeys(["TrainReader", "EvalReader", "TestReader"], reader))
+    )
+    feedline("train")
+    assert lines()[-1]["iou"] == 1
+    feedline("predict")
+    first = lines("output/predictions.jsonl")[0]
+    assert first["prediction"] == {"sky": 0.5, "sea": 0.5}
+    assert cv2.imread(first["mask"], cv2.IMREAD_UNCHANGED).tolist() == [[0, 1], [0, 1]]
+
+
 SCHEDULERS = "torch.optim.lr_scheduler"
 VARIANTS = {
     "plain": [],
