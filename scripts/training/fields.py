@@ -89,6 +89,9 @@ def picked(arguments: Arguments, batch: Batch, as_targets: bool = False) -> tupl
         if isinstance(entry, str):
             return _usual_type(batch[entry], as_targets)
         columns = {name: unpadded(batch, field) for name, field in entry.items()}
+        if "crowd" in batch and "crowd" not in entry.values():  # Who is not told would take a crowd for one object.
+            crowds = unpadded(batch, "crowd")
+            columns = {name: list(map(_without, column, crowds)) for name, column in columns.items()}
         rows = zip(*columns.values(), strict=True)
         return [{name: _usual_type(item, True) for name, item in zip(columns, row, strict=True)} for row in rows]
 
@@ -105,6 +108,10 @@ def unpadded(batch: Batch, name: str) -> list[Any]:
     if lengths is None:
         return list(batch[name])
     return [row[:length] for row, length in zip(batch[name], lengths.tolist(), strict=True)]
+
+
+def _without(objects: Any, crowd: Any) -> Any:
+    return objects[crowd == 0] if torch.is_tensor(objects) and objects.shape[:1] == crowd.shape else objects
 
 
 def _usual_type(value: Any, is_target: bool) -> Any:

@@ -11,7 +11,7 @@ from ...readers.host.opencv import cv2
 from ...readers.pytorch.in_step import from_all_ranks
 from . import checkpoint
 from .evaluation import Evaluation, in_words
-from .fields import About, fields_of, names_in, require_named
+from .fields import About, fields_of, named_in, names_in, require_named
 from .job import Job, is_sharded
 from .journal import as_json
 from .loop import Training
@@ -48,8 +48,9 @@ def evaluate(job: Job, name: str) -> dict[str, Any]:
 def predict(job: Job, name: str, out: Path | None = None) -> list[dict[str, Any]]:
     (_, task), loader = _trained(job, name), job.open("test")
     fields, out = fields_of(loader.reader), out or job.output / "predictions.jsonl"
-    labels = {*names_in(task.targets), *names_in(task.inputs.get("labels") if isinstance(task.inputs, dict) else None)}
-    needed = [field for field in names_in(task.inputs) if field not in labels] or names_in(task.inputs)
+    labels = {*names_in(task.targets), "labels", f"{task.label}_length"}
+    needed = [field for key, field in named_in(task.inputs) if len(key) == 1 and not labels & {field, key[0]}]
+    needed = needed or names_in(task.inputs)[:1]
     require_named(job.config, ("Model", "inputs"), needed, fields, "TestReader")
     readout, rows = Readout(task, fields), list[dict[str, Any]]()
     turns: list[int] = []  # The ranks take turns: by sample under `shard`, and else by batch.

@@ -52,6 +52,15 @@ class OwnLoss(torch.nn.Linear):
         loss = {} if label is None else {"loss": torch.nn.functional.cross_entropy(scores, label)}
         return {"logits": scores, **loss}
 
+class Detector(torch.nn.Linear):
+    """As torchvision's: losses in training, and objects otherwise."""
+
+    def forward(self, x, targets=None):
+        if self.training:
+            return {"count": 0 * self.bias.sum() + sum(len(each["boxes"]) for each in targets), "other": torch.ones(())}
+        found = {"boxes": torch.eye(2, 4), "scores": torch.tensor([0.75, 0.25]), "labels": torch.tensor([1, 0])}
+        return [found] * len(x)
+
 def kinked(scores, label):
     return (scores * 0).sqrt().sum()
 """
@@ -200,6 +209,21 @@ def test_a_masks_padding_is_ignored_and_its_scores_are_enlarged(feedline, tmp_pa
     first = lines("output/predictions.jsonl")[0]
     assert first["prediction"] == {"sky": 0.5, "sea": 0.5}
     assert cv2.imread(first["mask"], cv2.IMREAD_UNCHANGED).tolist() == [[0, 1], [0, 1]]
+
+
+def test_a_detector_gets_each_images_objects_without_padding_and_crowds(feedline, tmp_path):
+    rows = [{"x": [0.0], "boxes": [[0, 0, 1, 1]] * n, "labels": [1] * n, "crowd": [False, True, False][:n]} for n in (1, 3)]
+    reader = {"reader_function": "memory", "data": rows, "decorators": [{"batch": {"batch_size": 2, "pad": True}}]}
+    reader["spec"] = {"labels": {"role": "class", "per_object": True, "classes": ["ant", "bee"]}}
+    model = {"function": "models.py,Detector", "options": {"in_features": 1, "out_features": 1}}
+    model["inputs"] = ["x", {"boxes": "boxes", "labels": "labels"}]
+    test = {"reader_function": "memory", "data": [{"x": [0.0]}], "decorators": [{"batch": 1}]}
+    config = {"Model": model, "Trainer": {"epochs": 1}, "TrainReader": reader, "TestReader": test}
+    (tmp_path / "a.yml").write_text(json.dumps(config))
+    feedline("train")
+    assert losses() == [3 + 1]
+    feedline("predict")
+    assert lines("output/predictions.jsonl")[0]["prediction"] == [{"class": "bee", "score": 0.75, "box": [1, 0, 0, 0]}]
 
 
 SCHEDULERS = "torch.optim.lr_scheduler"
