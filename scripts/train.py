@@ -7,7 +7,6 @@ from typing import Any
 
 from feedline.readers import ReaderError
 from feedline.scripts.commands import train
-from feedline.scripts.commands.preview.page import render_page
 
 
 def main() -> None:
@@ -18,7 +17,7 @@ def main() -> None:
     def work(job: Any) -> None:
         if job.has("test"):
             job.open("test")  # A mistake shows before training.
-        launch.train(job, render_page)
+        launch.train(job, train.render)
         if job.has("test") and (rows := launch.predict(job, "last")) and job.rank == 0:
             lines = sorted(f"{row.get('path', row['origin'])}\t{row['prediction']}\n" for row in rows)
             (job.output / "predictions.txt").write_text("".join(lines), encoding="utf-8")

@@ -1,5 +1,5 @@
 # Fine-tunes DETR on a set in COCO's layout: `data` holds train2017/, val2017/ and annotations/.
-# It needs transformers, timm and pycocotools. Boxes are centres and sizes, as shares of the padded image.
+# It needs transformers, timm, scipy and pycocotools. Boxes are centres and sizes, as shares of the padded image.
 Global:
   seed: 0
   data: data/coco

@@ -1,13 +1,19 @@
 """Train the config's Model on its TrainReader. The same command resumes."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from ...readers import ReaderBase
+from ...readers.engine import Sample
 from ...readers.host.imports import optional
 from ...registry.config.loading import as_config
 from ...registry.names import import_plugins_of
 from ..common import add_config_arguments, config_from
 from ..training.sections import Sections, read_sections
+from .preview.objects import color_of
 from .preview.page import render_page
 
 
@@ -31,6 +37,15 @@ def opened(options: argparse.Namespace) -> tuple[Any, Sections]:
     return launch, sections
 
 
+def render(title: str, description: str, samples: Sequence[Sample], reader: ReaderBase) -> str:
+    """The preview's page, with a predicted mask as a picture in the colours of the true one."""
+    colors = np.array([(0, 0, 0), *map(color_of, range(1, 256))], np.uint8)
+    for sample in samples:
+        if "predicted mask" in sample:
+            sample["predicted mask"] = colors[sample["predicted mask"] % 256]
+    return render_page(title, description, samples, reader)
+
+
 def run(options: argparse.Namespace) -> None:
     launch, sections = opened(options)
-    launch.launched(sections, lambda job: launch.train(job, render_page), training=True)
+    launch.launched(sections, lambda job: launch.train(job, render), training=True)

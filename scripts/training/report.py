@@ -72,11 +72,8 @@ def _counted(reasons: Mapping[str, int]) -> str:
 def _sample(loss: float, taken: Taken, predicted: dict[str, Any], reader: ReaderBase) -> Sample:
     batch = {name: value.numpy() if torch.is_tensor(value) else value for name, value in taken.batch.items()}
     shown = {"predicted": predicted["prediction"]} if predicted else {}
-    if "mask" in predicted:
-        colors = np.random.default_rng(0).integers(48, 256, (256, 3), np.uint8)
-        colors[0] = 0
-        shown["predicted mask"] = colors[predicted["mask"] % 256]
-    return {**shown, "loss": loss, "origin": ", ".join(taken.origins()), **samples_of(batch, reader)[0]}
+    mask = {"predicted mask": predicted["mask"]} if "mask" in predicted else {}
+    return {**shown, "loss": loss, "origin": ", ".join(taken.origins()), **samples_of(batch, reader)[0], **mask}
 
 
 def _curve(name: str, points: list[tuple[int, float]]) -> str:

@@ -53,7 +53,7 @@ class OwnLoss(torch.nn.Linear):
         return {"logits": scores, **loss}
 
 class Detector(torch.nn.Linear):
-    """As torchvision's: losses in training, and objects otherwise."""
+    # As torchvision's: losses in training, and objects otherwise.
 
     def forward(self, x, targets=None):
         if self.training:
@@ -212,7 +212,9 @@ def test_a_masks_padding_is_ignored_and_its_scores_are_enlarged(feedline, tmp_pa
 
 
 def test_a_detector_gets_each_images_objects_without_padding_and_crowds(feedline, tmp_path):
-    rows = [{"x": [0.0], "boxes": [[0, 0, 1, 1]] * n, "labels": [1] * n, "crowd": [False, True, False][:n]} for n in (1, 3)]
+    rows = [
+        {"x": [0.0], "boxes": [[0, 0, 1, 1]] * n, "labels": [1] * n, "crowd": [False, True, False][:n]} for n in (1, 3)
+    ]
     reader = {"reader_function": "memory", "data": rows, "decorators": [{"batch": {"batch_size": 2, "pad": True}}]}
     reader["spec"] = {"labels": {"role": "class", "per_object": True, "classes": ["ant", "bee"]}}
     model = {"function": "models.py,Detector", "options": {"in_features": 1, "out_features": 1}}
