@@ -11,7 +11,7 @@ from ..base import DecoratedReader, ReaderBase
 from ..engine import Chunk, Column, Epoch, Failure, Job, Run, Sample, Spec, Traits, by_uid, recut, roles_of, walk
 from ..engine.job import TaskRunner
 from ..engine.looking import probed_spec
-from ..engine.places import Place
+from ..engine.places import Place, Resumed, anchored
 from ..engine.spec import with_roles
 from ..errors import require, require_count
 from .collate import Collate
@@ -21,32 +21,48 @@ from .collate_function import CollateFunction, of_any_size
 class Batch(DecoratedReader):
     """Groups `batch_size` samples: arrays and numbers are stacked, text and bytes become lists.
 
-    Fields whose shapes differ need one of three options, each a list of field names. `pad` (or `pad: true` for
-    every array) fills with `pad_value`, and adds `NAME_length`, and `NAME_shape` if there are several axes.
-    `lod` joins the values and adds the offsets `NAME_lod` (then `NAME_lod2` ... for deeper nesting).
-    `lists` leaves one value per sample in a list. `pad_value` is one number, or a mapping with one for each field,
-    in which a missing field gets 0. A field with a role has its own padding, such as -100 for token labels.
+    Fields whose shapes differ need `pad`, `lod` or `lists`. A saved run may go on with another size.
 
-    `collate` takes the place of all that: a function of the list of samples, which returns the batch as a dict. It
-    runs in the workers, and may take `rng`; otherwise `random` and `np.random` are seeded for each batch.
+    Args:
+        batch_size: The samples in a batch.
+        drop_last: Leaves out the epoch's short batch.
+        pad: The fields to pad, or true for every array. Adds `NAME_length`, and `NAME_shape` for several axes.
+        pad_value: One number, or one for each field, in which a missing field gets 0. Some fields have their own
+            padding, by their role or their usual name: -100 for `labels`, 0 for `attention_mask`.
+        lod: The fields to join, with the offsets `NAME_lod` (then `NAME_lod2` ... for deeper nesting).
+        lists: The fields that stay lists, with one value for each sample.
+        collate: In place of those options, a function from the list of samples to a dict. It runs in the workers, and
+            may take `rng`; otherwise `random` and `np.random` are seeded for each batch.
+        global_batch_size: In place of `batch_size`, the samples of all of `shard`'s shards together. Over an index,
+            a step then holds the same samples for any number of ranks.
+
+    Example:
+        - batch: {batch_size: 32, pad: [input_ids]}
     """
 
     traits = Traits(rows="batches", lets_go=True)
     lossy = False
+    elastic = ("batch_size", "global_batch_size")
 
     def __init__(
         self,
         source: ReaderBase,
-        batch_size: int,
+        batch_size: int | None = None,
         drop_last: bool = False,
         pad: bool | Sequence[str] = False,
         pad_value: float | Mapping[str, float] = 0,
         lod: Sequence[str] = (),
         lists: Sequence[str] = (),
         collate: Callable[..., Any] | None = None,
+        global_batch_size: int | None = None,
     ) -> None:
+        require(batch_size is not None or global_batch_size is not None, "the option 'batch_size' is missing. Add it.")
+        if global_batch_size is not None:
+            require(batch_size is None, "batch_size follows from global_batch_size. Remove one of them.")
+            batch_size = _part_of(global_batch_size, _shards(source))
         require_count("batch_size", batch_size)
-        self.batch_size, self.drop_last = int(batch_size), drop_last
+        assert batch_size is not None
+        self.batch_size, self.global_batch_size, self.drop_last = int(batch_size), global_batch_size, drop_last
         require(
             collate is None or not (pad or pad_value or lod or lists),
             "collate makes the whole batch, so pad, pad_value, lod and lists would have no effect. Remove them.",
@@ -93,20 +109,36 @@ class Batch(DecoratedReader):
         return (samples + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
 
     def ticket_count(self, epoch: Epoch) -> int:
-        return self._count(self.source.ticket_count(epoch))
+        return self._count(self.source.ticket_count(epoch) - self._shift(epoch))
 
     def row_count(self, epoch: Epoch) -> int | None:
         samples = self.source.row_count(epoch)
-        return None if samples is None else self._count(samples)
+        return None if samples is None else self._count(samples - self._shift(epoch))
 
     def fingerprint(self) -> Any:
         return None if self.indexed else "cursor counts samples"
 
+    def _shift(self, epoch: Epoch) -> int:
+        """Where batch 0 would begin, in a run that was resumed with another size."""
+        return sum(anchored(self, epoch))
+
+    def _source_epoch(self, epoch: Epoch) -> Epoch:
+        """Ranks that share their steps cannot each have blocks of their own."""
+        return replace(epoch, lanes=1) if self.global_batch_size else epoch
+
     def source_place(self, epoch: Epoch, cursor: int) -> Place | None:
-        return Place(epoch, cursor * self.batch_size if self.indexed else cursor)
+        first = cursor * self.batch_size + self._shift(epoch) if self.indexed else cursor
+        return Place(self._source_epoch(epoch), first)
+
+    def resumed(self, epoch: Epoch, cursor: int, progress: list[int], source_cursor: int) -> Resumed:
+        if not self.indexed:
+            return Resumed(epoch, source_cursor)
+        return Resumed(epoch, cursor, [source_cursor - cursor * self.batch_size])
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        return super().tickets(run, start, rows) if self.indexed else self._cut(run, start)
+        if self.indexed:
+            return super().tickets(run, start, rows)
+        return self._cut(replace(run, epoch=self._source_epoch(run.epoch)), start)
 
     def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
         """A batch has the position of its last sample, so the cursor goes straight through to the source."""
@@ -120,6 +152,7 @@ class Batch(DecoratedReader):
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
             return tickets
+        job = job.at(self._source_epoch(job.epoch))
         batches: list[Sample] = []
         keys, origins, sources = [], [], []
         rows = []
@@ -154,9 +187,9 @@ class Batch(DecoratedReader):
             return None
         if tickets.keys.any() or (np.diff(tickets.indices) != 1).any():
             return None
-        first, size = int(tickets.indices[0]), self.batch_size
-        end = min((first + len(tickets)) * size, self.source.ticket_count(job.epoch))
-        members = Chunk.tickets(np.arange(first * size, end))
+        first = int(tickets.indices[0]) * self.batch_size + self._shift(job.epoch)
+        end = min(first + len(tickets) * self.batch_size, self.source.ticket_count(job.epoch))
+        members = Chunk.tickets(np.arange(first, end))
         outcome = job.runner.perform(job.task._replace(uid=self.source.facts.uid, tickets=members, epoch=job.epoch))
         if outcome.failure or outcome.report.bad or not all(map(_is_regular, outcome.chunk.columns.values())):
             self._loads_together = False
@@ -181,9 +214,23 @@ class Batch(DecoratedReader):
     def _members(self, tickets: Chunk, row: int, epoch: Epoch) -> Chunk:
         if not self.indexed:
             return tickets.columns["members"][row]  # type: ignore[no-any-return]
-        first = int(tickets.indices[row]) * self.batch_size
+        first = int(tickets.indices[row]) * self.batch_size + self._shift(epoch)
         members = Chunk.tickets(np.arange(first, min(first + self.batch_size, self.source.ticket_count(epoch))))
         return members.with_keys(members.keys ^ tickets.keys[row]) if tickets.keys[row] else members
+
+
+def _shards(step: ReaderBase) -> int:
+    return (step.traits.share or (0, 1))[1] * max(map(_shards, step.upstream), default=1)
+
+
+def _part_of(global_batch_size: int, shards: int) -> int:
+    require_count("global_batch_size", global_batch_size)
+    require(
+        global_batch_size % shards == 0,
+        f"global_batch_size {global_batch_size} cannot be divided among {shards} shards. Use a multiple of {shards}, "
+        "or another number of ranks.",
+    )
+    return global_batch_size // shards
 
 
 def _leaves_no_trace(step: ReaderBase) -> bool:

@@ -1,10 +1,11 @@
 """Tickets that go separate ways: to one of several sources, or to one of several passes over a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ..engine import Absent, Chunk, Indices, join, scramble
+from ..errors import DataError
 
 
 def tagged(tickets: Chunk, tag: str, branch: int) -> Chunk:
@@ -44,3 +45,28 @@ def _own_columns(tickets: Chunk) -> Chunk:
             if not isinstance(column, list) or any(value is not Absent.FIELD for value in column)
         }
     )
+
+
+def empty_reader(number: int) -> DataError:
+    return DataError(f"Reader {number} of mix has no samples. Check its data, or give it weight 0.", "empty epoch")
+
+
+class Tap:
+    """Hands out any number of rows at a time from chunks that never end."""
+
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
+        self._chunks = chunks
+        self._rest: Chunk | None = None
+
+    def draw(self, rows: int) -> Chunk:
+        parts = []
+        while rows:
+            chunk = self._rest or next(self._chunks)
+            parts.append(chunk.take(slice(rows)))
+            self._rest = chunk.take(slice(rows, None))
+            rows -= len(parts[-1])
+        return join(parts)
+
+    def look_ahead(self) -> None:
+        """Take the next chunk now, if none is left."""
+        self._rest = self._rest or next(self._chunks)

@@ -12,6 +12,7 @@ from .. import rules
 from ..base import ReaderBase, blocks_of
 from ..engine import Chunk, Column, Epoch, Indices, Job, Run, Sample, Spec, Traits, named, roles_of, walk
 from ..engine.chunk import numbered, recut
+from ..engine.places import Marks, Place
 from ..engine.spec import widest, with_roles
 from ..errors import ConfigError, require
 from ..files.memory import Memory
@@ -93,7 +94,13 @@ class Combiner(ReaderBase):
 class Concat(Combiner):
     """Reads its `readers` one after the other. Their samples must have the same fields.
 
-    `padding` is a list of samples to append, for example so that a later `shard` comes out even.
+    Args:
+        readers: The sections to read.
+        padding: Samples to append, for example so that a later `shard` comes out even.
+
+    Example:
+        reader_function: concat
+        readers: [{reader_function: csv, path: a.csv}, {reader_function: jsonl, path: b.jsonl}]
     """
 
     def __init__(self, readers: Sequence[ReaderBase], padding: Sequence[Mapping[str, Any]] = ()) -> None:
@@ -102,6 +109,7 @@ class Concat(Combiner):
             not any(reader.endless for reader in self.readers[:-1]),
             "A reader that never ends can only come last. Give its repeat a count, or use mix.",
         )
+        self.marks = self.facts.marks = Marks()
         self._real = dict(enumerate(self.readers))
         if padding:
             require(not self.batched, "padding holds samples, so batch must come after concat.")
@@ -142,12 +150,18 @@ class Concat(Combiner):
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
+        mark = self.marks.find(run.epoch, start)
         chunks = (
-            tagged(tickets, f"reader {self.facts.uid}", number) if self.deferred else tickets
-            for number, reader in enumerate(self.readers)
-            for tickets in run.branch(number).tickets(reader, 0, rows)
+            (number, tagged(tickets, f"reader {self.facts.uid}", number) if self.deferred else tickets)
+            for number, reader in list(enumerate(self.readers))[mark.number :]
+            for tickets in run.branch(number).tickets(reader, mark.source_cursor * (number == mark.number), rows)
+            if len(tickets)
         )
-        return numbered(chunks, start)
+        return self.marks.numbered(run.epoch, mark, start, chunks)
+
+    def source_places(self, epoch: Epoch, cursor: int) -> dict[int, Place]:
+        mark = self.marks.find(epoch, cursor)
+        return {} if self.indexed else {mark.number: Place(epoch.branch(mark.number), mark.source_cursor, False, mark)}
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
@@ -186,13 +200,21 @@ class Zip(Combiner):
     """Joins the n-th samples of its `readers` into one, until the shortest ends. Their fields' names must differ.
 
     A sample that is filtered out or skipped takes its partners with it, so the others stay aligned.
+
+    Args:
+        readers: The sections to join.
+        paired: Whether the n-th samples belong together. Only if not may the readers shuffle by themselves.
+
+    Example:
+        reader_function: zip
+        readers: [{reader_function: csv, path: inputs.csv}, {reader_function: csv, path: targets.csv}]
     """
 
-    traits = Traits(rows="joins")
+    traits = Traits(rows="joins", unsaved=("paired",))
 
-    def __init__(self, readers: Sequence[ReaderBase]) -> None:
+    def __init__(self, readers: Sequence[ReaderBase], paired: bool = True) -> None:
         super().__init__(readers)
-        rules.require_pairs_kept(self)
+        rules.require_pairs_kept(self, paired)
 
     @property
     def endless(self) -> bool:

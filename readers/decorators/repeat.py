@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase, blocks_of
-from ..engine import Chunk, Epoch, Indices, Job, Run, Traits, numbered, walk
-from ..engine.places import Mark, Marks, Place
+from ..engine import Chunk, Epoch, Indices, Job, Run, Traits, walk
+from ..engine.places import Mark, Marks, Place, pass_of
 from ..engine.schemes import PASSES_PLAN_APART
 from ..errors import DataError, require, require_count
 from .branches import load_branches, salted, tagged, untagged
@@ -21,6 +22,12 @@ class Repeat(DecoratedReader):
     """Reads the steps before it `count` times in each epoch, or without end if there is no count.
 
     Each pass has its own shuffle and its own random draws.
+
+    Args:
+        count: The number of passes.
+
+    Example:
+        - repeat: 3
     """
 
     traits = Traits(rows="repeats")
@@ -57,35 +64,36 @@ class Repeat(DecoratedReader):
         return (np.arange(self.count)[:, None] * self.source.ticket_count(Epoch()) + starts).ravel()
 
     def source_place(self, epoch: Epoch, cursor: int) -> Place | None:
+        if self.indexed:
+            number, index = divmod(cursor, max(1, self.source.ticket_count(epoch)))
+            return Place(pass_of(epoch, number, self.count), index)
         mark = self.marks.find(epoch, cursor)
-        return mark and Place(epoch.branch(mark.number), mark.source_cursor, exact=False)
+        return Place(pass_of(epoch, mark.number, self.count), mark.source_cursor, mark.cursor == cursor, mark)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
         length = self.source.row_count(run.epoch) or 0
         whole = start // length if length else 0  # Whole passes need no replay if their length is known.
-        mark = self.marks.find(run.epoch, start) or Mark(whole * length, whole, 0)
+        mark = max(self.marks.find(run.epoch, start), Mark(whole * length, whole), key=lambda mark: mark.cursor)
         if mark.number and run.tally.jumped is not None:
             sizes = [
                 getattr(step, "batch_size", 1) for step in walk(self) if step.upstream and step.traits.rows == "batches"
             ]
             run.tally.jumped += mark.cursor * math.prod(sizes)
-        chunks = numbered(self._passes(run, mark, rows), start - mark.cursor)
-        return (chunk.with_positions(chunk.positions + mark.cursor) for chunk in chunks)
+        return self.marks.numbered(run.epoch, mark, start, self._passes(run, mark, rows))
 
-    def _passes(self, run: Run, mark: Mark, rows: int) -> Iterator[Chunk]:
-        count, first, start = mark
-        for number in itertools.count(first) if self.count is None else range(first, self.count):
-            dealt = 0
-            for tickets in run.branch(number).tickets(self.source, start, rows):
-                self.marks.record(run.epoch, count + dealt, number, tickets.positions)
+    def _passes(self, run: Run, mark: Mark, rows: int) -> Iterator[tuple[int, Chunk]]:
+        start = mark.source_cursor
+        for number in itertools.count(mark.number) if self.count is None else range(mark.number, self.count):
+            dealt, own = 0, replace(run, epoch=pass_of(run.epoch, number, self.count))
+            for tickets in filter(len, own.tickets(self.source, start, rows)):
                 dealt += len(tickets)
                 self.facts.pass_rows = max(self.facts.pass_rows, dealt)
-                yield tagged(tickets, f"pass {self.facts.uid}", number) if self.deferred else tickets
+                yield number, tagged(tickets, f"pass {self.facts.uid}", number) if self.deferred else tickets
             if self.endless and not dealt and not start:
                 raise _nothing_to_repeat()
-            count, start = count + dealt, 0
+            start = 0
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
         if not self.deferred:
@@ -97,7 +105,9 @@ class Repeat(DecoratedReader):
                 return job.load(self.source, salted(tickets, passes, self.salt))
         else:
             tickets, passes = untagged(tickets, f"pass {self.facts.uid}")
-        return load_branches(tickets, passes, lambda number, own: job.branch(number).load(self.source, own))
+        return load_branches(
+            tickets, passes, lambda number, own: job.at(pass_of(job.epoch, number, self.count)).load(self.source, own)
+        )
 
 
 def _nothing_to_repeat() -> DataError:

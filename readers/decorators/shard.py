@@ -10,6 +10,7 @@ import numpy as np
 from ..base import ReaderBase, Reorder, blocks_of
 from ..engine import Array, Chunk, Epoch, Field, Indices, Job, Run, Spec, Traits, join, numbered, recut, scramble, walk
 from ..engine.chain import given_options
+from ..engine.places import Marks, Place, Resumed
 from ..engine.traits import is_built_in
 from ..errors import require, require_choice, require_count
 from ..host.ranks import awaits_group, group_ranks, rank_and_world_size, require_known_rank
@@ -45,6 +46,7 @@ class Shard(Reorder):
         allow_unequal: bool = False,
     ) -> None:
         self.allow_unequal = allow_unequal
+        self.marks = self.facts.marks = Marks()
         self._follows_launcher = shard_id is None and num_shards != 1
         if num_shards is None or shard_id is None:
             # Until a group tells the rank, this is the lone process that the script's first copy takes itself for.
@@ -124,23 +126,43 @@ class Shard(Reorder):
     def _padding_column(self) -> str:
         return f"padding {self.facts.uid}"
 
+    def _dealt_before(self, epoch: Epoch, cursor: int) -> int:
+        return epoch.shard_offset + cursor * self.num_shards
+
+    def source_place(self, epoch: Epoch, cursor: int) -> Place:
+        dealt = self._dealt_before(epoch, cursor)
+        if self.indexed:
+            return Place(replace(epoch, lanes=epoch.lanes or self.num_shards * self.deals_blocks), dealt)
+        mark = self.marks.find(epoch, dealt)
+        return Place(epoch, mark.source_cursor, mark.cursor == dealt, mark)
+
+    def progress(self, epoch: Epoch, cursor: int) -> list[int]:
+        return [self._dealt_before(epoch, cursor), self.source_place(epoch, cursor).epoch.lanes]
+
+    def resumed(self, epoch: Epoch, cursor: int, progress: list[int], source_cursor: int) -> Resumed:
+        return Resumed(replace(epoch, shard_offset=progress[0], lanes=progress[1] if progress[0] else 0), 0)
+
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
-        return numbered(recut(self._dealt(run, rows), rows), start)
+        chunks = numbered(recut(self._dealt(run, self._dealt_before(run.epoch, start), rows), rows))
+        return (chunk.with_positions(chunk.positions + start) for chunk in chunks)
 
-    def _dealt(self, run: Run, rows: int) -> Iterator[Chunk]:
+    def _dealt(self, run: Run, first: int, rows: int) -> Iterator[Chunk]:
         """The other ranks' records are let go as they come."""
-        seen, held = 0, list[Chunk]()
-        for chunk in numbered(run.tickets(self.source, 0, rows), run.epoch.shard_offset):
+        seen, held, mark = 0, list[Chunk](), self.marks.find(run.epoch, first)
+        arrivals = ((0, chunk) for chunk in run.tickets(self.source, mark.source_cursor, rows) if len(chunk))
+        for chunk in self.marks.numbered(run.epoch, mark, first, arrivals):
             own = chunk.take(np.arange((self.shard_id - seen) % self.num_shards, len(chunk), self.num_shards))
             seen += len(chunk)
-            if self.remainder == "drop":  # A row waits until every rank has one of its round.
-                own = join([*held, own])
-                ready = len(own) - (seen % self.num_shards > self.shard_id)
-                own, held = own.take(slice(ready)), [own.take(slice(ready, None))]
+            # A row waits until every rank has one of its round, so that all ranks have the same marks.
+            own = join([*held, own])
+            ready = len(own) - (seen % self.num_shards > self.shard_id)
+            own, held = own.take(slice(ready)), [own.take(slice(ready, None))]
             if len(own):
                 yield self._flagged(own, np.zeros(len(own), bool))
+        if self.remainder != "drop" and held and len(held[0]):
+            yield self._flagged(held[0], np.zeros(1, bool))
         if self.remainder == "pad" and 0 < seen % self.num_shards <= self.shard_id:
             yield self._flagged(chunk.take([len(chunk) - 1]), np.ones(1, bool))
 

@@ -5,11 +5,13 @@ Format version 2:
     version, seed, epoch
     scheme   which mends apply to the run: see `engine/schemes.py`
     cursor   the position of the next row
-    chain    per step: its name, the options that differ from their defaults, and its data's fingerprint
+    chain    per step: its name, the options that are not defaults (text as a hash), and its data's fingerprint
     shard    if there is one: count, id, offset (see `Epoch.shard_offset`) and `used`, the number of samples
              that all ranks have used up, or null where one rank cannot know it; `lanes`, if an epoch over blocks
              was resumed on another number of ranks: the number that began it
     further_shards   if there are several: the count and id of each but the first
+    places   how far each step has come, for a run that goes on with other options: see `elastic.py`
+    anchors  if it has done so: see `Epoch.anchors`
     ranks    from a trainer that stores only rank 0's state: every rank's
     unusable if the state must not be loaded: why
 
@@ -18,16 +20,21 @@ Format version 2:
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ..base import ReaderBase
 from ..engine import Epoch, walk
 from ..errors import StateError
 from ..host.ranks import group_ranks
-from .description import differences
+from .description import effective_steps, steps_to_compare
+from .elastic import changed_steps, rebased, samples_used, save_places
 from .extras import restore_extras, save_extras
 from .upgrade import VERSION, upgraded
+
+_SEVERAL_SHARDS = (
+    "With several `shard` steps, the rest of an epoch cannot be dealt out anew. "
+    "Give each rank the state that it saved, or use one from the end of an epoch."
+)
 
 
 def save(reader: ReaderBase, chain: list[dict[str, Any]], epoch: Epoch, cursor: int) -> dict[str, Any]:
@@ -40,12 +47,16 @@ def save(reader: ReaderBase, chain: list[dict[str, Any]], epoch: Epoch, cursor: 
         "chain": chain,
     }
     for shard in _shard_steps(reader)[:1]:
-        used = _samples_used(reader, shard, epoch, cursor)
+        used = samples_used(reader, shard, epoch, cursor) if cursor else epoch.shard_offset
         state["shard"] = {"count": shard.num_shards, "id": shard.shard_id, "offset": epoch.shard_offset, "used": used}
         if epoch.lanes:
             state["shard"]["lanes"] = epoch.lanes
     if further := _further_shards(reader):
         state["further_shards"] = further
+    if places := save_places(reader, epoch, cursor):
+        state["places"] = places
+    if epoch.anchors:
+        state["anchors"] = epoch.anchors
     return dict(json.loads(json.dumps({**state, **save_extras(reader, epoch, cursor)})))
 
 
@@ -61,39 +72,53 @@ def restore(reader: ReaderBase, chain: list[dict[str, Any]], seed: int, state: M
         number, cursor = state["epoch"], state["cursor"]
         if not all(type(value) is int and value >= 0 for value in (number, cursor)):
             raise ValueError(f"epoch {number!r}, cursor {cursor!r}")
-        found = differences(state["chain"], chain, reader)
-        if state["seed"] != seed:
-            found.append(f"the seed was {state['seed']} and is {seed}")
-        if found:
-            raise StateError(
-                f"The state was saved by another reader: {'; '.join(found)}. "
-                "Restore the old config and data, or start anew without the state."
-            )
+        steps = steps_to_compare(state["chain"], reader)
+        present = [options for options, step in zip(chain, effective_steps(reader), strict=True) if step in steps]
+        changed = changed_steps(state, present, steps, seed)
+        shard = next((step for step in _shard_steps(reader) if step in steps), None)
+        if cursor and shard is None and not all(map(_numbers_rows_alike, _shard_steps(reader))):
+            raise StateError("The state was saved mid-epoch without `shard`. Put that step before `pack` or `take`.")
+        saved = state["shard"] if shard else {"offset": 0}
+        anchors = tuple(
+            (int(salt), since, tuple(map(int, numbers))) for salt, since, numbers in state.get("anchors", ())
+        )
+        offset, lanes = int(saved["offset"]), int(saved.get("lanes", 0))
+        epoch = Epoch(seed, number, shard_offset=offset, lanes=lanes, scheme=state["scheme"], anchors=anchors)
+        if not is_mid_epoch(state):
+            epoch = epoch.numbered(number)
         if cursor and "further_shards" in state:
             _require_same_shards(reader, state["further_shards"])
-        shard = next(iter(_shard_steps(reader)), None)
-        saved = state["shard"] if shard else {"offset": 0}
-        epoch = Epoch(
-            seed, number, shard_offset=int(saved["offset"]), lanes=int(saved.get("lanes", 0)), scheme=state["scheme"]
-        )
-        if cursor:
-            restore_extras(reader, epoch, cursor, state)
-        if shard is None:
-            return epoch, cursor
-        in_step = saved["used"] is not None or _ranks_share_a_place(reader)
-        if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
-            return epoch, cursor
-        if saved["used"] is None:
-            raise StateError(
-                f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "
-                f"{shard.shard_id} of {shard.num_shards}. In this chain each rank has a place of its own, because "
-                "samples are dropped, or are repeated or reordered after `shard`. Give each rank the state that it "
-                "saved, or use one from the end of an epoch."
-            )
-        lanes = int(saved.get("lanes", saved["count"])) if shard.deals_blocks and saved["used"] else 0
-        return replace(epoch, shard_offset=int(saved["used"]), lanes=lanes), 0
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        if shard is not None and _is_dealt_anew(reader, shard, state):
+            if cursor and "further_shards" in state:
+                raise StateError(_SEVERAL_SHARDS)
+            changed[shard] = f"the shards were {saved['count']} and are {shard.num_shards}"
+        going_on = rebased(reader, steps, state, epoch, changed) if changed else (epoch, cursor)
+        restore_extras(reader, steps, epoch, state, going_on[0])
+        return going_on
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise StateError(f"This is not a state from state_dict(), or it is damaged ({error!r}).") from None
+
+
+def _is_dealt_anew(reader: ReaderBase, shard: Any, state: Mapping[str, Any]) -> bool:
+    saved = state["shard"]
+    in_step = saved["used"] is not None or _ranks_share_a_place(reader)
+    if saved["count"] == shard.num_shards and (saved["id"] == shard.shard_id or in_step):
+        return False
+    if saved["used"] is None:
+        raise StateError(
+            f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "
+            f"{shard.shard_id} of {shard.num_shards}. In this chain each rank has a place of its own, because "
+            "samples are dropped, or are repeated, packed or reordered after `shard`. Give each rank the state that it "
+            "saved, or use one from the end of an epoch. For a run that can change its ranks at any step, put `shard` "
+            "after those steps, or convert text to token files."
+        )
+    return True
+
+
+def _numbers_rows_alike(shard: Any) -> bool:
+    """Whether a lone shard's cursor is its source's."""
+    counting = (step.traits.rows in ("one_each", "drops", "repeats", "joins") for step in walk(shard))
+    return shard.indexed or all(counting)
 
 
 def is_mid_epoch(state: Mapping[str, Any]) -> bool:
@@ -128,17 +153,5 @@ def _require_same_shards(reader: ReaderBase, saved: list[list[int]]) -> None:
         if count != count_now or (number != number_now and not _ranks_share_a_place(reader)):
             raise StateError(
                 f"The state was saved mid-epoch by shard {number} of {count}, and this is shard {number_now} of "
-                f"{count_now}. With several `shard` steps, the rest of an epoch cannot be dealt out anew. "
-                "Give each rank the state that it saved, or use one from the end of an epoch."
+                f"{count_now}. {_SEVERAL_SHARDS}"
             )
-
-
-def _samples_used(reader: Any, shard: Any, epoch: Epoch, cursor: int) -> int | None:
-    if cursor and shard.lossy:  # Samples are dropped before it, but from each rank's tickets.
-        return None
-    while cursor and reader is not shard:
-        place = None if reader.lossy or not hasattr(reader, "source_place") else reader.source_place(epoch, cursor)
-        if place is None or not place.exact:
-            return None
-        reader, cursor = reader.source, place.cursor
-    return int(epoch.shard_offset + cursor * shard.num_shards)

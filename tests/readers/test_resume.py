@@ -65,7 +65,7 @@ def test_resuming_an_indexed_reader_reads_nothing_before_the_cursor(on_error):
 @pytest.mark.parametrize(
     ("other", "difference"),
     [
-        (numbers(10, "shuffle", {"batch": 3}), "Batch's batch_size was 2 and is 3"),
+        (numbers(10, "shuffle", {"batch": {"batch_size": 2, "drop_last": True}}), "Batch's drop_last was the default"),
         (numbers(11, "shuffle", {"batch": 2}), "number of samples was 10 and is 11"),
         (numbers(10, {"batch": 2}), "the chain was Memory > Shuffle > Batch and is Memory > Batch"),
         (numbers(10, "shuffle", {"batch": 2}, seed=1), "the seed was 0 and is 1"),

@@ -55,7 +55,7 @@ SECTIONS = {
     "mix with a size": lambda kind: several("mix", kind, "repeat", num_samples=40),
     "on_error": lambda kind: source(kind, lambda row: {**row, "z": 1 // int(row["x"] % 9)}, {"on_error": "skip"}),
     "pack": lambda kind: source(kind, {"pack": {"length": 5, "fields": ["tokens"], "pool": 8}}),
-    "prefetch": lambda kind: source(kind, {"multiprocess": 0}, "prefetch"),
+    "prefetch": lambda kind: source("indexed" if kind == "stream" else kind, {"multiprocess": 0}, "prefetch"),
     "rename": lambda kind: source(kind, RENAMED),
     "repeat": lambda kind: source(kind, "shuffle", {"repeat": 2}),
     "repeat without end": lambda kind: source(kind, "shuffle", "repeat", {"shuffle": 8}),
@@ -65,7 +65,7 @@ SECTIONS = {
     "skip": lambda kind: source(kind, {"skip": 5}),
     "split": lambda kind: source(kind, {"split": {"fraction": 0.25}}),
     "take": lambda kind: source(kind, "shuffle", {"take": 11}),
-    "zip": lambda kind: several("zip", kind, RENAMED),
+    "zip": lambda kind: {**several("zip", kind, RENAMED), "paired": False},
 }
 CASES = [(n, kind) for n in SECTIONS for kind in ("indexed", "stream", "lossy") if (n, kind) != ("balance", "stream")]
 

@@ -75,11 +75,11 @@ def test_prefetch_raises_after_the_batches_before_the_error():
         reader.read_next()
 
 
-def test_prefetch_warns_of_a_function_that_borrows_the_global_generators(caplog):
+def test_prefetch_refuses_a_function_that_borrows_the_global_generators(caplog):
     read(numbers(2, noise, "prefetch"))
     assert not caplog.text
-    read(numbers(2, lambda sample: sample, "prefetch"))
-    assert "on the prefetch thread" in caplog.text
+    with pytest.raises(ConfigError, match="on prefetch's thread"):
+        read(numbers(2, lambda sample: sample, "prefetch"))
 
 
 def test_balance_draws_classes_equally_and_their_members_evenly():

@@ -32,14 +32,16 @@ def grow(chance, reader, rows, depth):
         case "repeat":
             return r.Repeat(reader, n % 3 + 1), rows * (n % 3 + 1)
         case "endless" if rows:
-            return r.Take(r.Skip(r.Repeat(reader), n), 50), list(itertools.islice(itertools.cycle(rows), n, n + 50))
+            return r.Take(r.Skip(r.Repeat(reader), n), 50, "eval"), list(
+                itertools.islice(itertools.cycle(rows), n, n + 50)
+            )
         case "take":
             return r.Take(reader, n * 4), rows[: n * 4]
         case "skip":
             return r.Skip(reader, n), rows[n:]
         case "shard" if not reader.lossy:
             return r.Shard(reader, 2, n % 2), rows[n % 2 :: 2]
-        case "prefetch":
+        case "prefetch" if all(step.upstream or step.indexed for step in walk(reader)):
             return r.Prefetch(reader, n), rows
         case "cache" if all(step.deferred and not isinstance(step, (r.Zip, r.Cache)) for step in walk(reader)):
             return r.Cache(reader), rows
@@ -105,6 +107,8 @@ def test_a_chain_in_random_order_has_its_models_samples(seed):
         (reader, rows), (other, more) = chain(chance), chain(chance, 1)
     if reader.indexed and other.indexed and not reader.lossy and not other.lossy:
         reader = r.Mix([reader, other], [len(rows), len(more)])
+    elif any(step.traits.reads_ahead for part in (reader, other) for step in walk(part)):
+        reader = r.Concat([reader, other])
     else:
         reader = r.Shuffle(r.Concat([reader, other]), 16)
     reader = r.Repeat(reader, 2)

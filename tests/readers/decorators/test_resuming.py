@@ -109,9 +109,8 @@ AHEAD = [r.Prefetch, lambda source: r.Multiprocess(source, 0)]
 @pytest.mark.parametrize(
     "chain",
     [
-        lambda ahead: r.Shuffle(r.Cast(ahead(rows()), "int32"), 8),
         lambda ahead: r.Mix([ahead(rows()), rows(100)]),
-        lambda ahead: r.Repeat(ahead(r.Filter(rows(), lambda s: s["x"] % 2)), 2),
+        lambda ahead: r.Repeat(ahead(r.Filter(rows(), lambda s: s["x"] % 2, random=False)), 2),
     ],
 )
 def test_reading_ahead_that_changes_the_order_refuses_the_state(chain, ahead):
@@ -124,12 +123,12 @@ def test_reading_ahead_that_changes_the_order_refuses_the_state(chain, ahead):
 
 
 @pytest.mark.parametrize("ahead", AHEAD)
-def test_reading_ahead_warns_only_before_shuffle(ahead, caplog):
+def test_reading_ahead_is_refused_only_before_shuffle(ahead, caplog):
     state, expected = after(r.Shuffle(rows()), 20)
     assert resumed(ahead(r.Shuffle(rows())), state) == expected
     assert not caplog.text
-    list(r.Shuffle(r.Cast(ahead(rows()), "int32"), 8))
-    assert "mixes only 8 neighbours" in caplog.text
+    with pytest.raises(r.ConfigError, match="would mix only neighbours"):
+        list(r.Shuffle(r.Cast(ahead(rows()), "int32"), 8))
 
 
 def test_marks_of_another_rank_are_not_followed(monkeypatch):

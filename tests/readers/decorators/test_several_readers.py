@@ -68,7 +68,9 @@ def test_replace_beside_zip_keeps_pairs_together():
 
 
 def test_shuffles_inside_zip_are_unrelated_and_one_after_it_keeps_pairs():
-    inside = read(config_of("zip", readers=[listed(range(20), "shuffle"), listed(range(20), "shuffle", field="y")]))
+    inside = read(
+        config_of("zip", paired=False, readers=[listed(range(20), "shuffle"), listed(range(20), "shuffle", field="y")])
+    )
     assert values(inside) != values(inside, "y")
     after = read(config_of("zip", "shuffle", readers=[listed(range(20)), listed(range(20), field="y")]))
     assert values(after) == values(after, "y") != list(range(20))

@@ -46,18 +46,8 @@ def test_launchers_variables(variables, monkeypatch, caplog):
     monkeypatch.setenv(variables[1], "3")
     assert values(read(numbers(6, "shard"))) == [1, 4]
     assert not caplog.messages
-    read(numbers(6))
-    assert "All 3 ranks will train on the same samples" in caplog.text
-
-
-def test_a_process_in_a_slurm_job_that_srun_did_not_start_is_warned(monkeypatch, caplog):
-    for name, value in {"JOB_ID": "7", "STEP_ID": "0", "PROCID": "0", "NTASKS": "2"}.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    read(numbers(6, "shard"))
-    assert not caplog.messages
-    monkeypatch.delenv("SLURM_STEP_ID")
-    read(numbers(6, "shard"))
-    assert "srun did not start it" in caplog.text
+    with pytest.raises(ConfigError, match="All 3 ranks would train on the same samples"):
+        read(numbers(6))
 
 
 @needs("torch")
@@ -137,8 +127,8 @@ def test_a_place_that_only_one_rank_knows_is_refused_elsewhere(caplog):
         return reader_main(numbers(40, shard(rank, world_size), {"batch": 4}, on_error="skip"), "train")
 
     reader = opened(0, 2)
-    assert "unequal numbers of batches" in caplog.text
     reader.read_next()
+    assert "unequal numbers of batches" in caplog.text
     with pytest.raises(StateError, match="shard 0 of 2, and this is shard 1 of 2"):
         opened(1, 2).load_state_dict(reader.state_dict())
 
