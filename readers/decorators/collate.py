@@ -59,6 +59,8 @@ class Collate:
                 rows = list(dict.fromkeys(unlike.args))
                 places = [origin(int(chunk.origins[row])) for row in rows]
                 raise self._unequal(name, [column[row] for row in rows], places) from None
+            if (own := self.roles.get(f"{name}_length")) and own.of == name:  # A spectrogram counts its own frames.
+                made.pop(f"{name}_length", None)
             for extra in made.keys() - {name}:
                 require(
                     extra not in chunk.columns, f"batch would replace the field '{extra}'. Rename that field first."
@@ -163,6 +165,8 @@ def _lod_name(name: str, level: int) -> str:
 
 
 def _paddable(column: Column) -> bool:
+    if type(column[0]) in (str, bytes):
+        return False
     field = describe(next((value for value in column if describe(value).shape != (0,)), column[0]))
     return field.numeric and bool(field.shape)
 
@@ -206,7 +210,9 @@ def _stacked(column: Column) -> Any:
         if column.dtype.kind in "USO":
             return column.tolist()
         return column if column.flags.carray else column.copy()
-    if set(map(type, column)) in ({int}, {float}, {bool}):
+    if (types := set(map(type, column))) in ({str}, {bytes}):
+        return list(column)
+    if types in ({int}, {float}, {bool}):
         array = np.array(column)
         if type(column[0]) is int and array.dtype.kind not in "iu":  # NumPy would round 64-bit hashes to floats.
             return np.array(column, np.uint64) if min(column) >= 0 and max(column) < 1 << 64 else list(column)

@@ -64,7 +64,7 @@ def _carries_draws(step: Any) -> bool:
 
 
 def samples_used(reader: ReaderBase, shard: Any, epoch: Epoch, cursor: int) -> int | None:
-    """How many samples all ranks together have used up, if one rank can know that. They then have the same marks too."""
+    """How many samples all ranks together have used up, if one rank can know that. They then share their marks."""
     for step, own_epoch, own_cursor, place in _spine(reader, epoch, cursor):
         if step.lossy or step.traits.rows == "repeats":  # Samples are dropped from each rank's own tickets.
             break
