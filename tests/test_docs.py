@@ -1,25 +1,50 @@
+"""The manual's examples run, its links lead somewhere, and every step has its reference."""
+
+import inspect
+import json
+import os
 import re
+import shutil
 
 import pytest
+import yaml
 
+from feedline.registry.catalogue import entry
+from feedline.registry.names import BUILT_IN
 from support import ROOT, needs, run_feedline, run_python
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = [
-    "concepts",
-    "config",
-    "custom-readers",
-    "guarantees",
-    "profiling",
-    "pipelines",
-    "images",
-    "formats",
-    "kernels",
-]
-WITH_EXTRAS = [
-    pytest.param("docs/text.md", marks=needs("tokenizers")),
-    pytest.param("docs/tables.md", marks=needs("pyarrow")),
-]
+TRAINS = [pytest.mark.slow, needs("torch", "accelerate", "torchmetrics")]
+RUNNABLE = {
+    "../README": TRAINS,
+    "tutorial": TRAINS,
+    "concepts": [],
+    "config": [],
+    "custom-readers": [],
+    "debugging": [],
+    "gpus": [],
+    "guarantees": [],
+    "profiling": [],
+    "pipelines": [],
+    "images": [],
+    "formats": [],
+    "kernels": [],
+    "text": [needs("tokenizers")],
+    "tables": [needs("pyarrow")],
+}
+#: One process runs all of a page, since imports take most of the time.
+RUNNER = """
+import json, runpy, shlex, sys
+from feedline.scripts.cli import main
+
+for language, code in json.load(sys.stdin):
+    if language == "python":
+        exec(code)
+    elif (words := shlex.split(code, comments=True))[0] == "python":
+        runpy.run_path(words[1], run_name="__main__")
+    else:
+        assert main(words[1:]) == ("status 1" in code), code
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,34 +54,26 @@ def demo_home(tmp_path_factory):
     return home
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUNNABLE), *WITH_EXTRAS])
-def test_the_examples_run(page, demo_home):
-    """A block that starts with `# NAME` is that file. The other Python blocks of a page are one program."""
-    program = []
-    for language, code in re.findall(r"```(python|yaml)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+@pytest.mark.parametrize("page", [pytest.param(page, marks=marks) for page, marks in RUNNABLE.items()])
+def test_the_examples_run(page, demo_home, tmp_path):
+    """A block that starts with `# NAME` is that file. `python` and `sh` blocks run in order, and `console` ones do
+    not. A page that shows a command's output shows what it prints."""
+    shutil.copytree(demo_home, tmp_path, dirs_exist_ok=True)
+    text, program = (ROOT / f"docs/{page}.md").read_text("utf-8"), []
+    for language, code in re.findall(r"```(python|yaml|sh)\n(.*?)```", text, re.DOTALL):
         if named := re.match(r"# (\w+\.(py|yml))\n", code):
-            (demo_home / named[1]).write_text(code, "utf-8")
+            (tmp_path / named[1]).write_text(code, "utf-8")
+        elif language == "sh":
+            program += [(language, line) for line in code.splitlines() if not line.startswith("feedline demo")]
         else:
             assert language == "python", "Name the file, and use it in an example."
-            program.append(code)
+            program.append((language, code))
     assert program
-    result = run_python("-c", "\n".join(program), cwd=demo_home)
+    environment = {**os.environ, "PYTHONIOENCODING": "utf-8", "XDG_CACHE_HOME": str(tmp_path)}
+    result = run_python("-c", RUNNER, input=json.dumps(program), cwd=tmp_path, env=environment, timeout=250)
     assert result.returncode == 0, result.stderr
-
-
-def test_the_examples_of_convert_run(demo_home):
-    page = (ROOT / "docs/formats.md").read_text("utf-8")
-    (demo_home / "raw.yml").write_text(re.search(r"# raw.yml\n.*\n", page)[0], "utf-8")
-    commands = re.findall(r"^feedline (convert -c [^#\n]*)", page, re.MULTILINE)
-    assert commands
-    for command in commands:
-        result = run_feedline(*command.split(), cwd=demo_home)
-        assert result.returncode == 0, result.stderr
-
-
-def test_the_reference_of_steps_is_current():
-    result = run_python("-X", "utf8", "-c", "import write_steps; print(write_steps.page(), end='')", cwd=ROOT / "docs")
-    assert result.stdout == (ROOT / "docs/steps.md").read_text("utf-8"), "Run python docs/write_steps.py"
+    for shown in re.findall(r"```sh\n[^`]*```\n\n```text\n(.*?)```", text, re.DOTALL):
+        assert shown in result.stdout.replace("\\", "/")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -64,6 +81,22 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
-        if anchor:
+        if anchor and not (target.name == "steps.md" and anchor in BUILT_IN):
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def reference_faults(name):
+    """Options without a line, and keys of the example that are no options."""
+    text, _, example = inspect.cleandoc(entry(name).description).partition("\nExample:\n")
+    options = {option.partition("=")[0] for option in entry(name).options}
+    shared = re.findall(r"`(\w+)`", (ROOT / "docs/steps.md").read_text("utf-8")) if "mask_fill" in options else []
+    faults = options - {*shared, *re.findall(r"^    (\w+): ", text.partition("\nArgs:\n")[2], re.MULTILINE)}
+    example = yaml.safe_load(example)
+    if isinstance(example, dict) and example.get("reader_function") == name:
+        return faults | example.keys() - options - {"reader_function", "decorators", "spec", "fields"}
+    for step in example or ():
+        if step == name or (isinstance(step, dict) and name in step):
+            given = step[name] if isinstance(step, dict) else None
+            return faults | (given.keys() - options if isinstance(given, dict) else set())
+    return faults | {"Example"}
