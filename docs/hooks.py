@@ -51,7 +51,8 @@ class ConfigOptions(griffe.Extension):
                 section.title = "Options:"
                 section.value = [option for option in section.value if option.name in defaults]
                 for option in section.value:
-                    option.annotation, option.value = expected(hints.get(option.name, Any)), defaults[option.name]
+                    option.annotation = expected(hints.get(option.name, Any)).removesuffix(" or null")
+                    option.value = defaults[option.name]
             elif isinstance(section, griffe.DocstringSectionAdmonition) and section.title == "Example":
                 sections[at] = griffe.DocstringSectionText(f"```yaml\n{section.value.description}\n```")
         if "mask_fill" in defaults:

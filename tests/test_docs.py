@@ -32,6 +32,8 @@ RUNNABLE = {
     "text": [needs("tokenizers")],
     "tables": [needs("pyarrow")],
 }
+#: The fixture makes a smaller demo, and the other forms of `convert` need public data sets.
+LEFT_OUT = r"feedline (demo|convert (?!-c))"
 #: One process runs all of a page, since imports take most of the time.
 RUNNER = """
 import json, runpy, shlex, sys
@@ -40,7 +42,7 @@ from feedline.scripts.cli import main
 for language, code in json.load(sys.stdin):
     if language == "python":
         exec(code)
-    elif (words := shlex.split(code, comments=True))[0] == "python":
+    elif (words := shlex.split(code.partition(" > ")[0], comments=True))[0] == "python":
         runpy.run_path(words[1], run_name="__main__")
     else:
         assert main(words[1:]) == ("status 1" in code), code
@@ -64,7 +66,7 @@ def test_the_examples_run(page, demo_home, tmp_path):
         if named := re.match(r"# (\w+\.(py|yml))\n", code):
             (tmp_path / named[1]).write_text(code, "utf-8")
         elif language == "sh":
-            program += [(language, line) for line in code.splitlines() if not line.startswith("feedline demo")]
+            program += [(language, line) for line in code.splitlines() if not re.match(LEFT_OUT, line)]
         else:
             assert language == "python", "Name the file, and use it in an example."
             program.append((language, code))
