@@ -1,4 +1,4 @@
-"""Write CIFAR, or one epoch of any config's reader, as Parquet or record files."""
+"""Write CIFAR, or one epoch of any config's reader, as Parquet, record or token files."""
 
 import argparse
 import itertools
@@ -12,6 +12,7 @@ from ...readers import (
     Field,
     LMDBWriter,
     MindRecordWriter,
+    Multiprocess,
     ReaderBase,
     ReaderHolder,
     TFRecordWriter,
@@ -20,16 +21,20 @@ from ...readers.engine import Sample, Spec, roles_of, walk
 from ...readers.engine.spec import infer_spec
 from ...readers.errors import require, require_choice
 from ...readers.files.arrow import ParquetWriter
+from ...readers.files.tokens.writer import TokenWriter
 from ...readers.files.writer import Writer
 from ...readers.host.opencv import cv2
-from ...registry import reader_main
+from ...registry.build import build
+from ...registry.main import hold, open_section, plan_of
+from ...registry.plan import Plan
+from ...registry.sections import reconcile
 from ..common import add_config_arguments, config_from, with_progress
 from ..unbatch import samples_of
 
 _CONVERTERS = {"cifar10": Cifar10ToMR, "cifar100": Cifar100ToMR}
 _FORMS = (
     "feedline convert cifar10|cifar100 SOURCE DESTINATION",
-    "feedline convert -c CONFIG --to parquet|mindrecord|tfrecord|lmdb DESTINATION",
+    "feedline convert -c CONFIG --to parquet|mindrecord|tfrecord|lmdb|tokens DESTINATION",
 )
 
 
@@ -37,7 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "\n       ".join(f"{form} [options]" for form in _FORMS)
     parser.add_argument("words", nargs="+", help=argparse.SUPPRESS)
     add_config_arguments(parser, required=False)
-    parser.add_argument("--to", choices=["mindrecord", "tfrecord", "lmdb", "parquet"], help="the format to write")
+    parser.add_argument(
+        "--to", choices=["mindrecord", "tfrecord", "lmdb", "parquet", "tokens"], help="the format to write"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace an existing destination")
     parser.add_argument("--index", action="append", metavar="FIELD", help="MindRecord: an index field; may be repeated")
     parser.add_argument("--shards", type=int, help="--to mindrecord: the number of files; default: 1")
@@ -60,9 +67,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
-    opened = reader_main(config_from(options), options.mode)
-    # A plain holder, because PaddleOCR's would drop the fields' names.
-    with ReaderHolder(opened.reader, opened.seed) as holder:
+    with _opened(options) as holder:
         reader = holder.reader
         require(not reader.endless, "This reader never ends. Remove its `repeat`, or add a `take`.")
         samples: Iterator[Sample] = (
@@ -77,6 +82,8 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
             writer = MindRecordWriter(destination, schema, options.index, shards, options.overwrite)
         elif options.to == "parquet":
             writer = ParquetWriter(destination, class_names=_class_names(reader), overwrite=options.overwrite)
+        elif options.to == "tokens":
+            writer = TokenWriter(destination, _token_dtype(reader), options.overwrite)
         elif options.to == "tfrecord":
             writer = TFRecordWriter(destination, None, options.compression, options.overwrite)
         else:
@@ -86,8 +93,52 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
             for sample in samples:
                 writer.write(sample)
                 count += 1
-        bad = f"; {sum(holder.bad_samples.values()):,} bad ones were skipped or replaced" if holder.bad_samples else ""
+        bad = f"; {sum(holder.bad_samples.values()):,} bad ones were skipped" if holder.bad_samples else ""
+    if isinstance(writer, TokenWriter):
+        print(
+            f"Wrote {writer.tokens:,} tokens of {count:,} documents to {destination.removesuffix('.bin')}.bin and .idx{bad}"
+        )
+        return
     print(f"Wrote {count:,} samples to {destination}{'*' if (options.shards or 1) > 1 else ''}{bad}")
+
+
+def _opened(options: argparse.Namespace) -> ReaderHolder:
+    """A plain holder, because PaddleOCR's would drop the fields' names."""
+    config, name = open_section(config_from(options), options.mode)
+    plan = plan_of(config, name, options.mode)
+    reconcile(config, name, options.mode, plan)
+    _each_sample_once(plan)
+    reader = build(config, plan)
+    if options.to == "tokens" and not any(step.traits.reads_ahead for step in walk(reader)):
+        reader = Multiprocess(reader)
+    return hold(config, name, reader)
+
+
+def _each_sample_once(plan: Plan) -> None:
+    """Training drops or repeats a few samples to keep its batches even. Only a shard that is given its id takes a part."""
+    plan.on_error = "skip" if plan.on_error == "replace" else plan.on_error
+    if plan.source.options.get("shard_by") and plan.source.options.get("shard_id") is None:
+        plan.source.options.update(shard_by=None, num_shards=None)
+    for step in plan.steps:
+        if step.traits.rows == "batches" and step.options.get("drop_last"):
+            step.options["drop_last"] = False
+        if step.traits.guards and step.options.get("action") == "replace":
+            step.options["action"] = "skip"
+        if step.traits.name == "Shard":
+            step.options.update(remainder="keep", **{"num_shards": 1} if step.options.get("shard_id") is None else {})
+    for part in plan.parts:
+        _each_sample_once(part)
+
+
+def _token_dtype(reader: ReaderBase) -> str:
+    """Half the size, where the step that makes the ids has a small vocabulary."""
+    makers = [step for step in walk(reader) if "input_ids" in step.traits.roles]
+    sizes = [
+        step.tokenizer.library.get_vocab_size() if step.upstream else None
+        for step in makers
+        if hasattr(step, "tokenizer")
+    ]
+    return "uint16" if sizes and all(size and size <= 1 << 16 for size in sizes) else "int32"
 
 
 def _class_names(reader: ReaderBase) -> dict[str, list[str]]:

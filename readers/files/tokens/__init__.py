@@ -1,3 +1,5 @@
 """Files of token ids. Each class listed here gets a config name."""
 
-__all__: list[str] = []
+from .reader import TokenFile
+
+__all__ = ["TokenFile"]

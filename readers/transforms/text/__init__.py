@@ -1,5 +1,6 @@
-"""Steps for text recognition. Each step class listed here gets a config name."""
+"""Steps for text and for its recognition. Each step class listed here gets a config name."""
 
+from .chat import Chat
 from .classes import EncodeClass
 from .codec import TextCodec
 from .distort import DistortText
@@ -10,6 +11,7 @@ from .srn import SRNInputs
 from .tokenize import Tokenize
 
 __all__ = [
+    "Chat",
     "DistortText",
     "EncodeClass",
     "EncodeText",

@@ -144,7 +144,77 @@ def test_the_ids_are_those_of_transformers(name):
         assert ids(name, texts, keys={"num_workers": workers}) == theirs(texts)["input_ids"]
 
 
-def test_a_library_with_another_interface_is_named(monkeypatch):
-    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
-    with pytest.raises(ConfigError, match='pip install "tokenizers<1"'):
-        read(config_of("memory", {"tokenize": {"tokenizer": "tokenizer.json"}}, data=[{"text": "a"}]))
+def samples(*arguments, **options):
+    return read(tokenized(*arguments, **options))
+
+
+def test_pairs_have_type_ids_and_the_longer_text_is_cut(saved):
+    [sample] = samples(saved(), {"text": ["a b c a b"], "other": ["c c"]}, pair="other", end_token="</s>", max_length=6)
+    assert sample["input_ids"].tolist() == [3, 4, 5, 5, 5, 0]
+    assert sample["token_type_ids"].tolist() == [0, 0, 0, 1, 1, 1]
+
+
+def test_a_words_label_is_on_its_first_token(saved):
+    data = [{"text": ["a b", "", "c"], "tags": [7, 8, 9]}]
+    [sample] = samples(saved("<s> $A </s>"), data, word_labels="tags")
+    assert (sample["input_ids"].tolist(), sample["labels"].tolist()) == ([1, 3, 4, 5, 0], [-100, 7, -100, 9, -100])
+    with pytest.raises(DataError, match="3 words need one whole number each"):
+        samples(saved(), [{**data[0], "tags": ["O"] * 3}], word_labels="tags")
+
+
+def test_two_answers_share_a_prompt(saved):
+    second = {"tokenize": {"tokenizer": saved(), "prompt": "q", "field": "bad", "output": "bad_input_ids"}}
+    data = {"q": ["a"], "text": ["b c"], "bad": ["c"]}
+    [sample] = samples(saved(), data, second, prompt="q", output="good_ids", attention_mask=True)
+    assert (sample["good_labels"].tolist(), sample["bad_labels"].tolist()) == ([-100, 4, 5], [-100, 5])
+    assert len(sample["good_attention_mask"]) == 3
+
+
+def test_targets_with_a_prefix_are_padded_as_labels(saved):
+    [batch] = samples(
+        saved(),
+        {"text": ["a", "a b"]},
+        {"batch": {"batch_size": 2, "pad": True, "pad_value": 2}},
+        prefix="c ",
+        output="labels",
+    )
+    assert batch["labels"].tolist() == [[5, 3, -100], [5, 3, 4]]
+
+
+@pytest.mark.parametrize("kind", ["Metaspace", "Prepend"])
+@pytest.mark.parametrize(("prompt", "labels"), [("a:", [-100, -100, -100, 2]), ("a ", [-100, -100, 4])])
+def test_an_answer_gains_no_space(tmp_path, kind, prompt, labels):
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+    tokenizer = Tokenizer(models.BPE({piece: n for n, piece in enumerate(["▁", "a", "b", ":", "▁b"])}, [("▁", "b")]))
+    if kind == "Metaspace":
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    else:
+        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    tokenizer.save(path := str(tmp_path / "tokenizer.json"))
+    [sample] = samples(path, {"q": [prompt], "text": ["b"]}, prompt="q")
+    assert (sample["input_ids"].tolist(), sample["labels"].tolist()) == (tokenizer.encode(prompt + "b").ids, labels)
+
+
+def test_only_the_beginning_of_a_long_text_is_encoded(saved):
+    [sample] = samples(saved(), {"text": [" " * 30_000 + "a b " * 5_000_000]}, max_length=4)
+    assert sample["input_ids"].tolist() == [3, 4, 3, 4]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "google-t5/t5-small"])
+def test_pairs_and_words_are_those_of_transformers(name):
+    auto = pytest.importorskip("transformers").AutoTokenizer
+    data = {
+        "text": ["one " * n + "two" for n in range(9) for _ in range(9)],
+        "other": ["go " * n + "on" for n in range(9)] * 9,
+    }
+    theirs = auto.from_pretrained(name)(*data.values(), truncation=True, max_length=13, return_token_type_ids=True)
+    ours = samples(name, data, pair="other", max_length=13)
+    assert all([sample[key].tolist() for sample in ours] == theirs[key] for key in ("input_ids", "token_type_ids"))
+    words = ["Unbelievably", ",", "Zürich's", "snowing"]
+    theirs = auto.from_pretrained(name, add_prefix_space=True)(words, is_split_into_words=True)
+    [ours] = samples(name, [{"text": words, "tags": [0, 1, 2, 3]}], word_labels="tags")
+    numbers = theirs.word_ids()
+    assert ours["input_ids"].tolist() == theirs["input_ids"]
+    assert ours["labels"].tolist() == [-100 if n is None or n in numbers[:at] else n for at, n in enumerate(numbers)]
