@@ -88,16 +88,16 @@ def _convert_epoch(options: argparse.Namespace, destination: str) -> None:
             writer = TFRecordWriter(destination, None, options.compression, options.overwrite)
         else:
             writer, samples = LMDBWriter(destination, options.overwrite), map(_as_lmdb_row, samples)
-        count = 0
+        count = tokens = 0
         with writer:
             for sample in samples:
                 writer.write(sample)
                 count += 1
+                tokens += len(sample["input_ids"]) if options.to == "tokens" else 0
         bad = f"; {sum(holder.bad_samples.values()):,} bad ones were skipped" if holder.bad_samples else ""
-    if isinstance(writer, TokenWriter):
-        print(
-            f"Wrote {writer.tokens:,} tokens of {count:,} documents to {destination.removesuffix('.bin')}.bin and .idx{bad}"
-        )
+    if options.to == "tokens":
+        name = destination.removesuffix(".bin")
+        print(f"Wrote {tokens:,} tokens of {count:,} documents to {name}.bin and .idx{bad}")
         return
     print(f"Wrote {count:,} samples to {destination}{'*' if (options.shards or 1) > 1 else ''}{bad}")
 
@@ -115,7 +115,7 @@ def _opened(options: argparse.Namespace) -> ReaderHolder:
 
 
 def _each_sample_once(plan: Plan) -> None:
-    """Training drops or repeats a few samples to keep its batches even. Only a shard that is given its id takes a part."""
+    """Training drops or repeats a few samples to keep its batches even. Only a shard with an id takes a part."""
     plan.on_error = "skip" if plan.on_error == "replace" else plan.on_error
     if plan.source.options.get("shard_by") and plan.source.options.get("shard_id") is None:
         plan.source.options.update(shard_by=None, num_shards=None)

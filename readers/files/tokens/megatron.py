@@ -1,4 +1,4 @@
-"""Megatron's .idx: a header, each sequence's length (int32) and offset in the .bin (int64), and where documents begin."""
+"""Megatron's .idx: a header, each sequence's length (int32) and offset in the .bin (int64), and the documents."""
 
 import struct
 from typing import Any, BinaryIO

@@ -13,7 +13,7 @@ from .megatron import write_index
 
 
 class TokenWriter(Writer):
-    """Writes each sample's `input_ids` as a document to NAME.bin and NAME.idx. An id that `dtype` cannot hold is refused."""
+    """Writes each sample's `input_ids` as a document to NAME.bin and NAME.idx. Each id must fit `dtype`."""
 
     def __init__(self, path: PathName, dtype: str = "int32", overwrite: bool = False) -> None:
         require_choice("dtype", dtype, ("uint16", "int32"))
@@ -22,7 +22,6 @@ class TokenWriter(Writer):
         super().__init__(folder, [f"{name}.idx", f"{name}.bin"], {}, overwrite)
         self._dtype, self._lengths = np.dtype(dtype).newbyteorder("<"), array.array("i")
         self._file = open(self._staged(self._names[1]), "wb", buffering=1 << 20)  # noqa: SIM115
-        self.tokens = 0
 
     def _encode(self, sample: Sample) -> Array:
         ids = np.asarray(sample.get("input_ids"))
@@ -40,7 +39,6 @@ class TokenWriter(Writer):
     def _append(self, encoded: Array) -> None:
         self._file.write(encoded.data)
         self._lengths.append(len(encoded))
-        self.tokens += len(encoded)
 
     def _finish(self) -> None:
         with open(self._staged(self._names[0]), "wb") as file:

@@ -135,7 +135,7 @@ class Chat(Transform):
             return self._turns.find(chat, tools, first)
 
     def _tokens_before(self, text: str, ids: Array, places: list[int]) -> list[int]:
-        """For rising places in the text, the number of tokens that end there or earlier. tokenizers 1.x gives no offsets."""
+        """The number of tokens that end by each of these rising places. tokenizers 1.x gives no offsets."""
         counts, known_place, known_count = [], 0, 0
         for place in places:
             piece = self.tokenizer.encode(text[known_place:place])

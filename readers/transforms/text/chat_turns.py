@@ -7,7 +7,6 @@ of the one, the generation prompt, the assistant's turn with its end mark, and t
 
 import itertools
 import json
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +38,8 @@ class Turns:
             raise ConfigError("The chat template cannot render a plain chat of two turns. Give another `template`.")
         #: What follows a user's text up to the answer, if the template has no generation prompt to say so.
         self._head = head if prompt == closing else None
-        self._prompt = (self._head or prompt)[len(os.path.commonprefix([closing, self._head or prompt])) :]
+        self._prompt = (self._head or prompt)[len(_shared(closing, self._head or prompt)) :]
+        self._opening = self._marks.findall(head)[1:]
         #: Whether a turn has an end mark of its own. If not, the next message's first mark ends it.
         self._closes = bool(last.strip())
         #: What follows the assistant's end mark: before a user's text, and at the end of the chat.
@@ -51,10 +51,10 @@ class Turns:
         return self._template.render(messages, tools, prompt).replace(OPEN, "").replace(CLOSE, "")
 
     def _after_mark(self, text: str, other: str) -> str:
-        """A turn ends with the marks that it has both in the middle and at the end of a chat, or else with its first."""
-        shared, end = len(os.path.commonprefix([text, other])), 0
+        """A turn ends with the marks that it has both inside a chat and at its end, or else with its first."""
+        shared, end = len(_shared(text, other)), 0
         for mark in self._marks.finditer(text):
-            if end and (mark.start() != end or mark.end() > shared):
+            if end and (mark.start() != end or mark.end() > shared or mark[0] in self._opening):
                 break
             end = mark.end()
             if mark[0] == self._template.variables.get("eos_token"):
@@ -161,9 +161,13 @@ def _gap(shown: str, before: int) -> tuple[int, str]:
     return begin, shown[begin : None if end < 0 else end]
 
 
+def _shared(one: str, other: str) -> str:
+    return one[: next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(other))]
+
+
 def _shared_words(text: str, head: str) -> int:
     """How far the text begins as the head does. Half of a word or of a mark is chance."""
-    shared = os.path.commonprefix([text, head])
+    shared = _shared(text, head)
     return len(shared if shared == head else re.sub(r"[^\s>\]]*\Z", "", shared))
 
 

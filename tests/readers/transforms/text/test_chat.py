@@ -18,15 +18,20 @@ CHATML = (
 )
 # As Qwen3: only the last turn keeps its reasoning. As Mistral: the system's text moves to the last question.
 THINKING = (
-    "{% for m in messages %}<|start|>{{ m.role }}\n{% if loop.last and m.role == 'assistant' %}<think></think>{% endif %}"
+    "{% for m in messages %}<|start|>{{ m.role }}\n"
+    "{% if loop.last and m.role == 'assistant' %}<think></think>{% endif %}"
     "{{ m.content }}<|end|>\n{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n<think></think>{% endif %}"
 )
 MOVING = (
     "{{ bos_token }}{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[INST]"
-    "{% if loop.revindex < 3 and messages[0].role == 'system' %}{{ messages[0].content }} {% endif %}{{ m.content }}[/INST]"
+    "{% if loop.revindex < 3 and messages[0].role == 'system' %}{{ messages[0].content }} {% endif %}"
+    "{{ m.content }}[/INST]"
     "{% else %}{{ m.content }}{{ eos_token }}{% endif %}{% endfor %}"
 )
-TAGGED = "{% for m in messages %}{{ m.role }}:{% if m.role == 'assistant' %}{%- generation %}{{ m.content }};{% endgeneration -%}{% else %}{{ m.content }};{% endif %}{% endfor %}"
+TAGGED = (
+    "{% for m in messages %}{{ m.role }}:{% if m.role == 'assistant' %}{%- generation %}{{ m.content }};"
+    "{% endgeneration -%}{% else %}{{ m.content }};{% endif %}{% endfor %}"
+)
 CALL = {"type": "function", "function": {"name": "forecast", "arguments": {"city": "Zürich", "hours": [6, 18]}}}
 TOOL = {
     "type": "function",
@@ -206,7 +211,7 @@ def test_stock_templates_give_the_ids_of_transformers_and_learn_only_the_answers
             runs = learned(tokenizer, made["labels"])
             first = "hours" if "tools" in sample else "Answer1"
             right = len(runs) == 2 and first in runs[0] and "Answer2" in runs[1] and "Question" not in "".join(runs)
-            right = right and not re.search(r"(?i)assistant\W*(Answer|$)|model\n|user\n", runs[0])
+            right = right and not re.search(r"(?i)assistant\W*(Answer|$)|model\n|user\n|start_header", runs[0])
             ids = theirs.apply_chat_template(sample["messages"], sample.get("tools"))["input_ids"]
             if right and runs[0].rstrip().endswith(tuple(marks)) and made["input_ids"].tolist() == ids:
                 agreed[number] += 1
