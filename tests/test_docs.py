@@ -33,7 +33,7 @@ RUNNABLE = {
     "tables": [needs("pyarrow")],
 }
 #: The fixture makes a smaller demo, and the other forms of `convert` need public data sets.
-LEFT_OUT = r"feedline (demo|convert (?!-c))"
+COMMAND = r"feedline (?!demo|convert (?!-c))|python \w+\.py$"
 #: One process runs all of a page, since imports take most of the time.
 RUNNER = """
 import json, runpy, shlex, sys
@@ -66,7 +66,7 @@ def test_the_examples_run(page, demo_home, tmp_path):
         if named := re.match(r"# (\w+\.(py|yml))\n", code):
             (tmp_path / named[1]).write_text(code, "utf-8")
         elif language == "sh":
-            program += [(language, line) for line in code.splitlines() if not re.match(LEFT_OUT, line)]
+            program += [(language, line) for line in code.splitlines() if re.match(COMMAND, line)]
         else:
             assert language == "python", "Name the file, and use it in an example."
             program.append((language, code))
