@@ -155,11 +155,11 @@ def test_pairs_have_type_ids_and_the_longer_text_is_cut(saved):
 
 
 def test_a_words_label_is_on_its_first_token(saved):
-    data = [{"text": ["a b", "", "c"], "tags": [7, 8, 9]}]
+    data = {"text": [["a b", "", "c"]], "tags": [[7, 8, 9]]}
     [sample] = samples(saved("<s> $A </s>"), data, word_labels="tags")
     assert (sample["input_ids"].tolist(), sample["labels"].tolist()) == ([1, 3, 4, 5, 0], [-100, 7, -100, 9, -100])
     with pytest.raises(DataError, match="3 words need one whole number each"):
-        samples(saved(), [{**data[0], "tags": ["O"] * 3}], word_labels="tags")
+        samples(saved(), {**data, "tags": [["O"] * 3]}, word_labels="tags")
 
 
 def test_two_answers_share_a_prompt(saved):
@@ -214,7 +214,7 @@ def test_pairs_and_words_are_those_of_transformers(name):
     assert all([sample[key].tolist() for sample in ours] == theirs[key] for key in ("input_ids", "token_type_ids"))
     words = ["Unbelievably", ",", "Zürich's", "snowing"]
     theirs = auto.from_pretrained(name, add_prefix_space=True)(words, is_split_into_words=True)
-    [ours] = samples(name, [{"text": words, "tags": [0, 1, 2, 3]}], word_labels="tags")
+    [ours] = samples(name, {"text": [words], "tags": [[0, 1, 2, 3]]}, word_labels="tags")
     numbers = theirs.word_ids()
     assert ours["input_ids"].tolist() == theirs["input_ids"]
     assert ours["labels"].tolist() == [-100 if n is None or n in numbers[:at] else n for at, n in enumerate(numbers)]
