@@ -65,9 +65,12 @@ class Footage:
         timed = stream.container.format.name.startswith(_TIMED) and stream.codec_context.name != "vp8"
         origin, unit = stream.start_time or 0, float(stream.time_base)
         first, end = (origin + (time - 1e-4) / unit for time in part[:2])
-        packets, inside, beyond = [], 0, 0
+        packets: list[Packet] = []
+        inside, beyond, timed_all = 0, 0, timed
         for packet in self._packets(stream, part.start if timed else 0):
-            pts = -(2**62) if packet.pts is None else packet.pts
+            pts = packet.pts
+            if pts is None:  # Matroska has no times before 0. Anywhere else, the times are of no use.
+                pts, timed_all = len(packets) - 2**62, timed_all and 0 < len(packets) < _REORDERED
             packets.append(Packet(pts, packet.is_keyframe, not packet.is_discard))
             inside += pts >= first and not packet.is_discard
             beyond += pts >= end or inside > (part.frames or inside)
@@ -75,11 +78,13 @@ class Footage:
                 break
         if part == Part():
             require_no_gaps(stream, self.file)
+            if stream.container.format.name == "avi" and len(packets) < len(stream.index_entries):
+                raise damaged("frames are missing")
         opening = next((packet.pts for packet in packets if packet.key), math.inf)
         times = sorted(p.pts for p in packets if p.shown and max(first, opening) <= p.pts < end)[: part.frames]
         if times:
             require_within((times[-1] - times[0]) * unit, self.max_seconds)
-        if timed and len({packet.pts for packet in packets}) == len(packets):
+        if timed_all and len({packet.pts for packet in packets}) == len(packets):
             if not (wanted := [times[number] for number in choose(len(times))] if times else []):
                 return []
             self.reached = (times[-1] - origin + (times[-1] - times[-2] if times[1:] else 0)) * unit
@@ -112,12 +117,12 @@ class Footage:
 
     def _by_packets(self, packets: list[Packet], wanted: set[int], start: float, strict: bool) -> dict[int, Array]:
         """Unless the decoder is `strict`, it skips nothing, and gives nothing if a packet yields no frame."""
-        runs, found, pixels, owed = _runs(packets, wanted), {}, Pixels(), set()
+        runs, found, pixels, owed = _runs(packets, wanted), {}, Pixels(), set[int]()
         with self.opened(strict) as stream:
             codec = stream.codec_context
             for number, packet in enumerate(self._packets(stream, start)):
                 first, last = runs[0]
-                if number < first or packet.pts < packets[first].pts:
+                if number < first or packets[number].pts < packets[first].pts:
                     continue
                 if not strict and not packet.is_discard:
                     owed.add(packet.pts)
@@ -145,7 +150,7 @@ class Footage:
         return [found[number] for number in wanted]
 
     def _pass(self, part: Part, wanted: set[int]) -> tuple[dict[int, Array], int]:
-        found, count, pixels = {}, 0, Pixels()
+        found, count, pixels = dict[int, Array](), 0, Pixels()
         with self.opened() as stream:
             for time, duration, frame in self._in_order(stream):
                 if time >= part.end - 1e-4 or count == part.frames:
