@@ -50,6 +50,9 @@ class Fusion:
         if "placeable" not in last.facts.known:
             last.facts.known["placeable"] = fusable.placeable_count(steps)
         self.steps = steps[max(len(steps) - last.facts.known["placeable"], 0) :]
+        #: Whether `last` resizes a part in a way that the kernel lacks. Then only that part is decoded for it.
+        self.by_itself = not normalizes and not self.steps and bool(steps) and hasattr(last, "part")
+        self.steps = [last] if self.by_itself else self.steps
         #: What gives the pixels to the first of the fused steps.
         self.source = (self.steps[0] if self.steps else last).source
         self.decodes = fusable.is_plain_decoder(self.source, self.field)
@@ -146,6 +149,8 @@ class Fusion:
     def _render(self, chunk: Chunk, images: _Images, job: Job) -> tuple[Chunk, Array] | None:
         if images.channels not in render.CHANNELS:
             return None
+        if self.by_itself:
+            return self._resized_parts(chunk, images, job)
         places = Placements(len(chunk), images.heights, images.widths, render.resizes())
         times, draws = [time.perf_counter()], []
         for step in self.steps:
@@ -163,6 +168,24 @@ class Fusion:
             for step, start, end in zip(self.steps + [self.source] * (decoding > 0), times, times[1:], strict=False):
                 if step is not self.last:
                     job.report.spans.append(Span(step.facts.uid, start, end, int(done.sum()), os.getpid()))
+        self._changed = list(columns)
+        return chunk.updated({self.field: out, **columns}), done
+
+    def _resized_parts(self, chunk: Chunk, images: _Images, job: Job) -> tuple[Chunk, Array]:
+        assert images.turns and images.shrinks
+        step, draws = self.last, draws_for(self.last, chunk, job.epoch)
+        out, done = (
+            np.empty((len(chunk), step.height, step.width, images.channels), np.uint8),
+            np.zeros(len(chunk), bool),
+        )
+        for row, (file, turn, shrink) in enumerate(zip(images.rows, images.turns, images.shrinks, strict=True)):
+            size = images.heights.item(row), images.widths.item(row)
+            part = file and upright_window(
+                file, images.color, step.part(*size, draws[row].tolist()), size, turn, shrink
+            )
+            if part is not None:
+                out[row], done[row] = step.resized(part, step.height, step.width), True
+        columns = self._followed(chunk, images, [draws], done, job)
         self._changed = list(columns)
         return chunk.updated({self.field: out, **columns}), done
 

@@ -119,7 +119,7 @@ class RandomResizedCrop(GeometricTransform):
     def output_size(self, height: int | None, width: int | None) -> tuple[int, int]:
         return self.height, self.width
 
-    def _part(self, height: int, width: int, draws: Sequence[float]) -> tuple[int, int, int, int]:
+    def part(self, height: int, width: int, draws: Sequence[float]) -> tuple[int, int, int, int]:
         """Top, left, rows and columns."""
         (least, most), (narrowest, widest) = self.scale, self.ratio
         for at in range(2, self.traits.draws, 2):
@@ -133,12 +133,12 @@ class RandomResizedCrop(GeometricTransform):
         return (height - rows) // 2, (width - columns) // 2, rows, columns
 
     def warp(self, image: Array, draws: Sequence[float]) -> tuple[Array, Matrix]:
-        top, left, rows, columns = self._part(image.shape[0], image.shape[1], draws)
+        top, left, rows, columns = self.part(image.shape[0], image.shape[1], draws)
         part = image[top : top + rows, left : left + columns]
         across, down = self.width / columns, self.height / rows
         matrix = (across, 0, -left * across), (0, down, -top * down)
         return self.resized(part, self.height, self.width), matrix
 
     def place(self, places: Placements, draws: Array) -> None:
-        places.crop(*places.each(self._part, draws))
+        places.crop(*places.each(self.part, draws))
         places.resize(self.height, self.width, self.flag, self.smoothing)

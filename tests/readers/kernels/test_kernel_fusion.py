@@ -81,6 +81,7 @@ def random_steps(rng, channels):
         lambda: {"random_resized_crop": {"size": size(), "antialias": True}},
         lambda: {"resize": {"size": size(), "antialias": True, "interpolation": rng.choice(["bilinear", "bicubic"])}},
         lambda: {"letterbox": {"size": size(), "enlarge": rng.random() < 0.7, "center": rng.random() < 0.7}},
+        lambda: {"random_resized_crop": {"size": size(), "interpolation": rng.choice(["bicubic", "area"])}},
         lambda: {"random_scale": {"scale": [0.4, 1.6]}},
         lambda: {"resize_pad": {"size": size(), "fill": rng.choice([0, 200])}},
         lambda: "random_horizontal_flip",
