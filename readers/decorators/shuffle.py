@@ -1,8 +1,9 @@
 """A new order for each epoch."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +14,22 @@ from ..errors import require_count
 from .block_order import BlockOrder, block_order
 
 _STREAM_BLOCK = 256
+#: A row in the buffer. A raw record with its key and its origin costs far less than a chunk of its own.
+_Row = Chunk | tuple[Any, int, int]
 
 
 class Shuffle(Reorder):
     """Puts the samples in a new order each epoch.
 
-    An indexed source is shuffled as a whole, which needs no buffer. A stream goes through a buffer of
-    `buffer_size` raw records, so a record comes at most that many places early. After an endless `repeat`,
-    an indexed source is shuffled in blocks of that size. Parquet and Arrow files are shuffled by row groups, and
-    then by rows within each window of the reader's `window_blocks` groups.
+    An indexed source is shuffled as a whole, which needs no buffer. Parquet and Arrow files are shuffled by row
+    groups, and then by rows within each window of the reader's `window_blocks` groups.
+
+    Args:
+        buffer_size: A stream goes through a buffer of this many raw records, so one comes at most that many places
+            early. After an endless `repeat`, an indexed source is shuffled in blocks of this size.
+
+    Example:
+        - shuffle: {buffer_size: 10000}
     """
 
     traits = Traits(order="by_epoch")
@@ -53,8 +61,7 @@ class Shuffle(Reorder):
 
     def _buffered(self, run: Run, rows: int) -> Iterator[Chunk]:
         key = run.epoch.key(self.salt)
-        # One-row copies, so that a row that stays long keeps no whole chunk alive.
-        arrivals = (chunk.take([row]) for chunk in run.tickets(self.source, 0, rows) for row in range(len(chunk)))
+        arrivals = itertools.chain.from_iterable(map(_apart, run.tickets(self.source, 0, rows)))
         buffer = list(itertools.islice(arrivals, self.buffer_size))
         draws = (
             draw
@@ -62,10 +69,27 @@ class Shuffle(Reorder):
             for draw in scramble(np.arange(first, first + _STREAM_BLOCK), key).tolist()
         )
         while buffer:
-            leaving: list[Chunk] = []
+            leaving: list[_Row] = []
             while buffer and len(leaving) < rows:
                 slot = next(draws) % len(buffer)
                 buffer[slot], buffer[-1] = buffer[-1], buffer[slot]
                 leaving.append(buffer.pop())
                 buffer.extend(itertools.islice(arrivals, 1))
-            yield join(leaving)
+            yield _together(leaving)
+
+
+def _apart(chunk: Chunk) -> Iterable[_Row]:
+    if chunk.columns.keys() == {"record"} and isinstance(records := chunk.columns["record"], list):
+        return zip(records, chunk.keys.tolist(), chunk.origins.tolist(), strict=True)
+    # Copies, so that a row that stays long keeps no whole chunk alive.
+    return (chunk.take([row]) for row in range(len(chunk)))
+
+
+def _together(rows: Sequence[_Row]) -> Chunk:
+    """Without positions."""
+    plain = [row for row in rows if isinstance(row, tuple)]
+    if len(plain) < len(rows):
+        return join([_together([row]) if isinstance(row, tuple) else row for row in rows])
+    records, keys, origins = zip(*plain, strict=True)
+    places = np.zeros(len(rows), np.int64)
+    return Chunk({"record": list(records)}, places, np.array(keys, np.uint64), np.array(origins, np.int64))

@@ -1,15 +1,14 @@
 """What TFRecord files and tar shards share: indexes or streams of raw records, in an order, and a rank's share."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import numpy as np
 
-from ..engine import Chunk, Column, Epoch, Indices, Job, Sample, Traits, permute, stands_in_for
+from ..engine import Chunk, Column, Epoch, Indices, Job, Sample, Traits, stands_in_for
 from ..errors import DataError, require, require_choice, require_count
-from ..file_reader import FileReader, checked_spec
+from ..file_reader import checked_spec
 from ..host.ranks import rank_and_world_size
 from ..storage.compression import Unpacker, unpacker_for
 from ..storage.offsets import cached_offsets
@@ -25,6 +24,7 @@ from ..storage.scanning import (
     TooLong,
     cursor_at_start,
 )
+from .shard_stream import ShardStream
 
 MAX_RECORD_BYTES = 1 << 28
 ShardBy = Literal["files", "rows"] | None
@@ -33,12 +33,12 @@ _SNIFFED_BYTES = 1024
 _LONGEST_PASSED_OVER = 1 << 30
 
 
-class RecordFiles(FileReader):
+class RecordFiles(ShardStream):
     """Indexed, unless a file is compressed. `read` and `origin` number all records in the order of the files;
     `load_rows` first turns a position in this epoch and this shard into that number.
     """
 
-    traits = Traits(unsaved=("path", "max_record_bytes"))
+    traits = Traits(unsaved=("path", "max_record_bytes", "cache_mb"))
     #: The format's name, for messages and the cache.
     kind: str
     #: Raised when `_scan` comes to find other things in the same file, so that no older index is used.
@@ -60,9 +60,6 @@ class RecordFiles(FileReader):
         """`_decode` for a record that may refer to other parts of its file."""
         return self._decode(record)
 
-    def _remark(self, which: int, offset: int, remark: int) -> None:
-        """Warn of a place that `_scan` has marked with `REMARK`, or a number below it."""
-
     def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
         return Chunk.tickets(np.arange(len(records))).with_samples(list(map(self._decode, records))).columns
 
@@ -77,6 +74,7 @@ class RecordFiles(FileReader):
         num_shards: int | None,
         shard_id: int | None,
         max_record_bytes: int,
+        cache_mb: int,
     ) -> None:
         require_count("max_record_bytes", max_record_bytes)
         require_count("num_samples", 1 if num_samples is None else num_samples)
@@ -96,6 +94,8 @@ class RecordFiles(FileReader):
         self.files = open_all(paths, unpacks=True)
         self.compressions = for_each(self.files, lambda which: self._compression(self.files[which]))
         self.compressed, self._remote = any(self.compressions), any(file.remote for file in self.files)
+        kind = f"{self.kind.lower()}{self._index_version}-{max_record_bytes}"
+        self._set_shards(self.files, self.compressions, kind, cache_mb)
         #: An epoch is `count` records from number `first` on, wrapping round. None: as many as there are.
         self.first, self.count = 0, num_samples
         if self.indexed or shard_by == "rows":
@@ -123,12 +123,8 @@ class RecordFiles(FileReader):
             self._remark(which, offset, remark)
         return table[~remarks]  # type: ignore[no-any-return]
 
-    def _streamed(self, which: int) -> Iterator[Found]:
-        for found in self._found(which, self.max_record_bytes):
-            if found.length <= REMARK:
-                self._remark(which, found.offset, found.length)
-            else:
-                yield found
+    def _shard_records(self, which: int) -> Iterator[Found]:
+        return self._found(which, self.max_record_bytes)
 
     def _cursor(self, which: int, keep: int) -> AbstractContextManager[Cursor]:
         longest = max(self.max_record_bytes, _LONGEST_PASSED_OVER)
@@ -170,18 +166,10 @@ class RecordFiles(FileReader):
     def fingerprint(self) -> Any:
         return sampled_digest(self.files) + (f", shard {self.shard_id} of {self.num_shards}" if self.shard_by else "")
 
-    def close(self) -> None:
-        for file in self.files:
-            file.close()
-
     # Reading
 
-    def _order(self, epoch: Epoch) -> Indices:
-        order = np.arange(len(self.files))
-        return permute(order, len(order), epoch.key(self.salt, "files")) if self.shuffle_files else order
-
-    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if not self.indexed and not checked_spec(self) and stands_in_for(self, "_decode_together", "parse"):
+    def _parsed(self, tickets: Chunk, job: Job) -> Chunk:
+        if not checked_spec(self) and stands_in_for(self, "_decode_together", "parse"):
             records: Any = tickets.columns["record"]
             if all(0 <= found.length <= self.max_record_bytes for _, _, found in records):
                 columns = job.try_fast_path(
@@ -189,7 +177,10 @@ class RecordFiles(FileReader):
                 )
                 if columns is not None:
                     return tickets.with_columns(columns)
-        elif self.indexed and (self.shuffle_files or self.first):
+        return super()._parsed(tickets, job)
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        if self.indexed and (self.shuffle_files or self.first):
             order = self._order(job.epoch)
             wanted, ends = (tickets.indices + self.first) % len(self.table), np.cumsum(self.counts[order])
             which = np.searchsorted(ends, wanted, "right")
@@ -233,17 +224,13 @@ class RecordFiles(FileReader):
             return None
         return self._decode_together(gather_from(self.files, self._file_of(indices), offsets, lengths))
 
-    def records(self, epoch: Epoch) -> Iterator[tuple[int, int, Found]]:  # type: ignore[override]
+    def _stretch(self, epoch: Epoch) -> tuple[list[int], int, int | None]:
         order, first = self._order(epoch).tolist(), self.first
         if first:
             order *= 2
             while first >= self.counts[order[0]]:
                 first -= int(self.counts[order.pop(0)])
-        records = ((which, number, found) for which in order for number, found in enumerate(self._streamed(which)))
-        return itertools.islice(records, first, None if self.count is None else first + self.count)
-
-    def detach(self, record: tuple[int, int, Found]) -> tuple[Any, int]:
-        return record, record[2].length
+        return order, first, None if self.count is None else first + self.count
 
     def parse(self, record: tuple[int, int, Found]) -> Sample:
         which, number, found = record

@@ -13,6 +13,7 @@ from ..storage.locations import Paths, expand, is_url
 from ..storage.scanning import BAD_HEADER, DAMAGE, REMARK, Cursor, Found
 from ..storage.textfile import as_text
 from .record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
+from .shard_stream import CACHE_MB
 from .tar_members import BLOCK, ZEROS, HardLinks, Member, members, parse_header
 
 _KEY = "__key__"
@@ -31,8 +32,23 @@ class WebDataset(RecordFiles):
     """Tar shards, named by a glob, a list or `shard-{000..099}.tar`. Members with one key make a sample.
 
     Yields `__key__` and a field for each extension: `cls` is a number, `txt` is text, and the rest are bytes.
-    `columns` selects and names them, as in `{image: [jpg, png], label: cls}`. Top-level names of the form `__x__`
-    are metadata, and make samples only with `read_metadata`. The other options are `tfrecord`'s.
+
+    Args:
+        path: A file, a pattern, a URL or a range in braces, or a list of them.
+        columns: Selects and names the fields, as in `{image: [jpg, png], label: cls}`.
+        num_samples: The most samples in an epoch, for each shard.
+        shuffle_files: Gives the files a new order each epoch.
+        shard_by: Deals whole `files`, or equal runs of `rows`, to the launcher's ranks.
+        num_shards: Their number, if it is not the launcher's.
+        shard_id: Which of them this is.
+        max_record_bytes: A larger record is a bad sample.
+        read_metadata: Makes samples of top-level names of the form `__x__` too.
+        cache_mb: The room in the temporary folder for files that the workers inflate. With 0 the caller does that.
+
+    Example:
+        reader_function: webdataset
+        path: train-{000..099}.tar
+        columns: {image: jpg, label: cls}
     """
 
     kind = "tar"
@@ -50,6 +66,7 @@ class WebDataset(RecordFiles):
         shard_id: int | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
         read_metadata: bool = False,
+        cache_mb: int = CACHE_MB,
     ) -> None:
         self.read_metadata, self._index_version = read_metadata, "3-all" if read_metadata else "3"
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
@@ -66,7 +83,7 @@ class WebDataset(RecordFiles):
                 raise
             paths = expand(_names(patterns, choices=True))
         self._links: dict[int, HardLinks] = {}
-        super().__init__(paths, num_samples, shuffle_files, shard_by, num_shards, shard_id, max_record_bytes)
+        super().__init__(paths, num_samples, shuffle_files, shard_by, num_shards, shard_id, max_record_bytes, cache_mb)
 
     def _starts_plainly(self, start: bytes) -> bool:
         return parse_header(start[:BLOCK]) is not None

@@ -33,10 +33,8 @@ class Versioned(Protocol):
     def path(self) -> str: ...
 
 
-def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], Iterable[Iterable[int]]]) -> Indices:
-    """A table with a row of `width` numbers for each record. `scan` runs only if the file is new or has changed."""
-    place = hashlib.sha256(os.fsencode(file.path if file.remote else os.path.realpath(file.path))).hexdigest()[:32]
-    entry = Path(cache_folder(), "offsets", f"{place}.{kind}")
+def known_offsets(file: Versioned, kind: str, width: int) -> Indices | None:
+    entry = _entry(file, kind)
     with contextlib.suppress(OSError):
         stored = entry.read_bytes()
         table = stored[_TABLE_START:]
@@ -44,6 +42,14 @@ def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], It
             with contextlib.suppress(OSError):
                 os.utime(entry)  # `feedline cache` shows it as the last use.
             return np.frombuffer(table, "<i8").reshape(-1, width)
+    return None
+
+
+def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], Iterable[Iterable[int]]]) -> Indices:
+    """A table with a row of `width` numbers for each record. `scan` runs only if the file is new or has changed."""
+    if (known := known_offsets(file, kind, width)) is not None:
+        return known
+    entry = _entry(file, kind)
     rows: Indices = np.fromiter(itertools.chain.from_iterable(scan()), "<i8").reshape(-1, width)
     table = rows.tobytes()
     try:
@@ -56,6 +62,11 @@ def cached_offsets(file: Versioned, kind: str, width: int, scan: Callable[[], It
             f"The index of {file.name} cannot be kept ({error}). Point XDG_CACHE_HOME at a writable folder.",
         )
     return rows
+
+
+def _entry(file: Versioned, kind: str) -> Path:
+    place = hashlib.sha256(os.fsencode(file.path if file.remote else os.path.realpath(file.path))).hexdigest()[:32]
+    return Path(cache_folder(), "offsets", f"{place}.{kind}")
 
 
 def _head(file: Versioned, table: bytes) -> bytes:

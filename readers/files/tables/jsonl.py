@@ -1,5 +1,6 @@
 """Files with one JSON object on each line."""
 
+import codecs
 import itertools
 import json
 import re
@@ -11,12 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Chunk, Column, Epoch, Field, Run, Sample, Spec, detached, permute, probed_spec
+from ...engine import (
+    Chunk,
+    Column,
+    Field,
+    Job,
+    Run,
+    Sample,
+    Spec,
+    Traits,
+    detached,
+    probed_spec,
+    stands_in_for,
+)
 from ...engine.origins import origin_codes
 from ...errors import DataError, require
+from ...file_reader import checked_spec
 from ...storage.compression import is_damage, until_damage
 from ...storage.locations import Paths
+from ...storage.scanning import BAD_COMPRESSION, DAMAGE, Found
 from ...storage.textfile import as_utf8
+from ..shard_stream import CACHE_MB, Record, ShardStream
 from ..writer import narrowed
 from .json_types import FieldType, Kinds, add_kinds, settled
 from .text_file import MARK, TextFile
@@ -36,7 +52,7 @@ _BETWEEN = secrets.randbits(59)
 _ORIGIN_BITS = 40
 
 
-class JSONL(TextTable):
+class JSONL(ShardStream, TextTable):
     """One JSON object on each line of a file, or of a list, pattern or folder of them. Compressed files are a stream.
 
     Each sample has every key that occurs. One cached pass over the files settles each field's type, and lists of
@@ -51,12 +67,15 @@ class JSONL(TextTable):
         scan: False spares a stream the first pass. Values then stay as JSON has them.
         shuffle_files: Gives a stream's files a new order each epoch.
         max_line_bytes: A longer line is an error.
+        cache_mb: The room in the temporary folder for files that the workers inflate. With 0 the caller does that.
 
     Example:
         reader_function: jsonl
         path: corpus/*.jsonl.zst
         columns: [text]
     """
+
+    traits = Traits(unsaved=(*TextTable.traits.unsaved, "cache_mb"))
 
     def __init__(
         self,
@@ -68,6 +87,7 @@ class JSONL(TextTable):
         scan: bool = True,
         shuffle_files: bool = False,
         max_line_bytes: int = 256 << 20,
+        cache_mb: int = CACHE_MB,
     ) -> None:
         super().__init__(path, (".jsonl", ".ndjson", ".jsonlines", ".json"), encoding, max_line_bytes)
         self.compressed, self.shuffle_files = any(text.unpack for text in self.texts), shuffle_files
@@ -77,6 +97,8 @@ class JSONL(TextTable):
         dtypes, fill, where = parse_types(types), fill or {}, self.texts[0].name
         for text in self.texts:
             _put_on_single_lines(text)
+        kind = f"jsonl-{codecs.lookup(encoding).name}-{max_line_bytes}"
+        self._set_shards([text.file for text in self.texts], [text.unpack for text in self.texts], kind, cache_mb)
         places = self._scan_all() if scan else {name: {} for name in (*(columns or ()), *dtypes, *fill)}
         require_columns("types", dtypes, places, where)
         require_columns("fill", fill, places, where)
@@ -152,42 +174,46 @@ class JSONL(TextTable):
                 return wide if wide.dtype == field.dtype else narrowed(name, wide, field.dtype)
         return [self._value(name, value) for value in values]
 
-    # As a stream. A record is its file and line in one number, and its bytes or what is wrong with them.
+    # As a stream. A record's offset is its line, and its origin is its file and line in one number.
 
     @property
     def _line_bits(self) -> int:
         return _ORIGIN_BITS - (len(self.texts) - 1).bit_length()
 
-    def records(self, epoch: Epoch) -> Iterator[tuple[int, bytes | str]]:  # type: ignore[override]
-        order = np.arange(len(self.texts))
-        if self.shuffle_files:
-            order = permute(order, len(order), epoch.key(self.salt, "files"))
-        for which in order.tolist():
-            place = which << self._line_bits
-            try:
-                for line in self.texts[which].lines():
-                    place += 1
-                    if line.removeprefix(MARK).strip(_BLANK):
-                        yield place, line.encode("latin-1")
-            except Exception as error:
-                if not is_damage(error):
-                    raise
-                yield place + 1, f"the compressed data is damaged or cut short ({error}), so the rest is lost."
+    def _shard_records(self, which: int) -> Iterator[Found]:
+        number = 0
+        try:
+            for number, line in enumerate(self.texts[which].lines(), 1):
+                if line[0] == "{" or line.removeprefix(MARK).strip(_BLANK):
+                    yield Found(number, len(line), line.encode("latin-1"))
+        except Exception as error:
+            if not is_damage(error):
+                raise
+            yield Found(number + 1, BAD_COMPRESSION)
 
-    def detach(self, record: Any) -> tuple[Any, int]:
-        return record, 0
+    def parse(self, record: Record) -> Sample:
+        which, _, found = record
+        if found.length < 0:
+            raise DataError(f"{DAMAGE[found.length]}. Copy the file again, or set on_error.", "damaged file")
+        return self._whole_sample(which, found.data)
 
-    def parse(self, record: tuple[int, bytes | str]) -> Sample:
-        if isinstance(record[1], str):
-            raise DataError(f"{record[1]} Copy the file again, or set on_error.", "damaged file")
-        return self._whole_sample(record[0] >> self._line_bits, record[1])
+    def _decode_together(self, records: Any) -> dict[str, Column]:
+        which, names = np.array([record[0] for record in records]), [*self._fields, *self._partitions]
+        return self._table(which, lambda _, places: [records[place][2].data for place in places.tolist()], names)
+
+    def _parsed(self, tickets: Chunk, job: Job) -> Chunk:
+        if self._fields and not checked_spec(self) and stands_in_for(self, "_decode_together", "parse"):
+            columns = job.try_fast_path(self, lambda: self._decode_together(tickets.columns["record"]))
+            if columns is not None:
+                return tickets.with_columns(columns)
+        return super()._parsed(tickets, job)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         for chunk in super().tickets(run, start, rows):
             if self.compressed:
-                chunk.origins = origin_codes(
-                    self.facts.uid, np.array([place for place, _ in chunk.columns["record"]], np.int64)
-                )
+                bits = self._line_bits
+                places = [(which << bits) + found[0] for which, _, found in chunk.columns["record"]]
+                chunk.origins = origin_codes(self.facts.uid, np.array(places, np.int64))
             yield chunk
 
     def origin(self, index: int) -> str:

@@ -12,6 +12,7 @@ from ...kernels.records import parse_records
 from ...storage.locations import PathName, Paths, expand
 from ...storage.scanning import Cursor, Found
 from ..record_files import MAX_RECORD_BYTES, RecordFiles, ShardBy
+from ..shard_stream import CACHE_MB
 from . import framing
 from .example import Values, parse_example
 from .lockstep import parse_examples
@@ -25,9 +26,22 @@ class TFRecord(RecordFiles):
     """TFRecord files of Example or SequenceExample records. Compressed files are detected, and read as a stream.
 
     A feature is a 1-D int64 or float32 array, bytes, or a list of several bytes; a feature list is a list of those.
-    `schema` is MindSpore's JSON of types and shapes, and `columns` selects fields. `num_samples` caps each shard.
-    `shuffle_files` reorders the files each epoch. `shard_by` deals whole `files` or equal runs of `rows` to the
-    launcher's ranks, or to `num_shards`. A record above `max_record_bytes` is a bad sample.
+
+    Args:
+        path: A file, a pattern or a URL, or a list of them.
+        columns: The features to read. By default all.
+        schema: MindSpore's JSON of types and shapes, as a file or a mapping.
+        num_samples: The most samples in an epoch, for each shard.
+        shuffle_files: Gives the files a new order each epoch.
+        shard_by: Deals whole `files`, or equal runs of `rows`, to the launcher's ranks.
+        num_shards: Their number, if it is not the launcher's.
+        shard_id: Which of them this is.
+        max_record_bytes: A larger record is a bad sample.
+        cache_mb: The room in the temporary folder for files that the workers inflate. With 0 the caller does that.
+
+    Example:
+        reader_function: tfrecord
+        path: train-*.tfrecord
     """
 
     kind = "TFRecord"
@@ -44,6 +58,7 @@ class TFRecord(RecordFiles):
         num_shards: int | None = None,
         shard_id: int | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
+        cache_mb: int = CACHE_MB,
     ) -> None:
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
         self.schema, rows = ({}, None) if schema is None else load_schema(schema)
@@ -51,7 +66,7 @@ class TFRecord(RecordFiles):
             require_choice("With this schema, a column", name, self.schema)
         self.columns = list(columns or self.schema)
         rows = rows if num_samples is None else num_samples
-        super().__init__(expand(path), rows, shuffle_files, shard_by, num_shards, shard_id, max_record_bytes)
+        super().__init__(expand(path), rows, shuffle_files, shard_by, num_shards, shard_id, max_record_bytes, cache_mb)
 
     def natural_spec(self) -> Spec:
         spec = {}
