@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..base import ReaderBase
-from ..engine import Array, Chunk, Column, Field, Job, Sample, Spec, Traits, describe, stands_in_for
+from ..base import ReaderBase, Reorder
+from ..engine import Array, Chunk, Column, Field, Job, Sample, Spec, Traits, describe, stands_in_for, walk
+from ..engine.chain import runs_users_code
 from ..engine.spec import names_in
 from ..errors import ConfigError, DataError, require
 from ..transform import Transform
@@ -103,6 +106,17 @@ class Cast(Transform):
             f"dtype must be numeric, such as int32 or float32, not {dtype!r}.",
         )
         self.set_traits(needs=() if columns is None else field_names("columns", columns))
+
+    @cached_property
+    def _narrowing_reader(self) -> Any:
+        """A file reader that can make int32 itself, if no step in between looks at the values."""
+        *steps, _ = walk(self)
+        plain = all(type(step).load_rows is Reorder.load_rows for step in steps[1:]) and not runs_users_code(self)
+        return steps[0] if plain and self.dtype == np.int32 and not self.traits.needs else None
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        with getattr(self._narrowing_reader, "as_int32", nullcontext)():
+            return super().load_rows(tickets, job)
 
     def _wanted(self, name: str, value: Any) -> bool:
         if self.traits.needs:

@@ -9,9 +9,11 @@ import numpy as np
 
 from ..base import ReaderBase, Reorder
 from ..engine import Chunk, Epoch, Run, Traits, join, numbered, permute, recut, scramble
+from ..engine.places import Marks, Place
 from ..engine.schemes import SCHEME
 from ..errors import require_count
 from .block_order import BlockOrder, block_order
+from .pool_order import block_place, in_blocks, shuffled_blocks
 
 _STREAM_BLOCK = 256
 #: A row in the buffer. A raw record with its key and its origin costs far less than a chunk of its own.
@@ -37,6 +39,7 @@ class Shuffle(Reorder):
     def __init__(self, source: ReaderBase, buffer_size: int = 1024) -> None:
         require_count("buffer_size", buffer_size)
         self.buffer_size = buffer_size
+        self.facts.marks = Marks()
 
     @cached_property
     def _block_orders(self) -> dict[int, BlockOrder | None]:
@@ -54,9 +57,14 @@ class Shuffle(Reorder):
             return tickets.updated({"index": indices})
         return tickets.updated({"index": permute(tickets.indices, self.ticket_count(epoch), epoch.key(self.salt))})
 
+    def source_place(self, epoch: Epoch, cursor: int) -> Place | None:
+        return block_place(self, epoch, cursor) if in_blocks(self, epoch) else None
+
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.indexed:
             return super().tickets(run, start, rows)
+        if in_blocks(self, run.epoch):
+            return shuffled_blocks(self, run, start, rows)
         return recut(numbered(self._buffered(run, rows), start), rows)
 
     def _buffered(self, run: Run, rows: int) -> Iterator[Chunk]:

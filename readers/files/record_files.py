@@ -63,6 +63,9 @@ class RecordFiles(ShardStream):
     def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
         return Chunk.tickets(np.arange(len(records))).with_samples(list(map(self._decode, records))).columns
 
+    def _decode_for(self, records: list[bytes], job: Job) -> dict[str, Column]:
+        return self._decode_together(records)
+
     # Opening
 
     def __init__(
@@ -222,7 +225,7 @@ class RecordFiles(ShardStream):
         offsets, lengths = self.table.take(indices, axis=0).T
         if lengths.min() < 0 or lengths.max() > self.max_record_bytes:
             return None
-        return self._decode_together(gather_from(self.files, self._file_of(indices), offsets, lengths))
+        return self._decode_for(gather_from(self.files, self._file_of(indices), offsets, lengths), job)
 
     def _stretch(self, epoch: Epoch) -> tuple[list[int], int, int | None]:
         order, first = self._order(epoch).tolist(), self.first

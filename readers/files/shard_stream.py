@@ -30,7 +30,7 @@ CACHE_MB = 8192
 #: A file's number, the record's number in it, and the record. In a ticket the last may be its place instead:
 #: `Found`'s offset and length, and the start and size of its bytes in the inflated file.
 Record = tuple[int, int, Any]
-_MOST_AHEAD, _USUAL_GROWTH = 32, 4.0
+_MOST_AHEAD, _USUAL_GROWTH, _MOST_KEPT_NOTES = 32, 4.0, 1 << 18
 _WRITTEN_BYTES, _HEAVIEST_CHUNK = 1 << 20, 32 << 20
 
 
@@ -44,7 +44,7 @@ class ShardStream(FileReader):
         require_count("cache_mb", cache_mb, 0)
         self._shards, self._packed, self._notes_kind = files, list(map(bool, packed)), f"inflated-{kind}"
         self._store = BlockStore() if any(packed) else None
-        self._room = 0
+        self._room, self._small_notes = 0, dict[int, Indices]()
         with suppress(OSError):
             self._room = min(cache_mb << 20, shutil.disk_usage(tempfile.gettempdir()).free // 4) if any(packed) else 0
 
@@ -153,7 +153,11 @@ class ShardStream(FileReader):
 
     def _notes(self, which: int) -> Indices | None:
         """For each record: its offset, its length, and how many of its bytes were kept."""
-        return known_offsets(self._shards[which], self._notes_kind, 3)
+        if (notes := self._small_notes.get(which)) is None:
+            notes = known_offsets(self._shards[which], self._notes_kind, 3)
+            if notes is not None and len(notes) * len(self._shards) <= _MOST_KEPT_NOTES:
+                self._small_notes[which] = notes
+        return notes
 
     def _noted(self, which: int, found: Iterator[Found], notes: "array.array[int] | None" = None) -> Iterator[Found]:
         if not self._fits(which):

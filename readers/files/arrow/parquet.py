@@ -64,6 +64,12 @@ class _ParquetShard(Shard):
         block = max(range(len(self.rows)), key=self.rows.__getitem__)
         return int(self._decoded_bytes(block, self._leaves(names)) // self.rows[block])
 
+    def bounds(self, block: int, name: str) -> tuple[Any, Any] | None:
+        if self.names[name] != 1 or self.schema.field(name).type.num_fields:
+            return None
+        known = _footer(self.file).row_group(block).column(self._leaves([name])[0]).statistics
+        return (known.min_raw, known.max_raw) if known is not None and known.has_min_max else None
+
     def batches(self, block: int, names: list[str]) -> Iterator[Any]:
         footer, numbers = _footer(self.file), self._leaves(names)
         size = self._decoded_bytes(block, numbers)

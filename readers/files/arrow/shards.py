@@ -4,7 +4,7 @@ import importlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,10 @@ class Shard:
     def row_bytes(self, names: list[str]) -> int:
         """About what these columns of a row take when they are decoded."""
         return int(sum(self.sizes) // sum(self.rows))
+
+    def bounds(self, block: int, name: str) -> tuple[Any, Any] | None:
+        """The least and the greatest of a column's single values, if the file states them."""
+        return None
 
     def batches(self, block: int, names: list[str]) -> Iterator[Any]:
         """A block's rows in parts, with at least those of these columns that the file has."""
@@ -174,6 +178,16 @@ class Shards:
         return any(
             shard.has_nulls(name) if name in shard.names else shard.constants.get(name) is None for shard in self.filled
         )
+
+    def look_sorted(self) -> bool:
+        """Whether the first and the last block have no value of some column in common."""
+        first, last = self.filled[0], self.filled[-1]
+        for name in self.names:
+            one, other = first.bounds(int(self.numbers[0]), name), last.bounds(int(self.numbers[-1]), name)
+            with suppress(TypeError):
+                if one and other and (one[1] < other[0] or other[1] < one[0]):
+                    return True
+        return first.constants != last.constants
 
     def origin(self, index: int) -> str:
         file = self.files[np.searchsorted(self.starts, index, "right") - 1]

@@ -24,8 +24,8 @@ from .shards import Shard, Shards
 
 #: By default a window has this many blocks and rows if they fit these bytes, within the last two bounds.
 _WINDOW_BLOCKS, _WINDOW_ROWS, _WINDOW_BYTES, _FEWEST_BLOCKS, _MOST_BLOCKS = 16, 16_000, 512 << 20, 4, 64
-#: Small blocks are mixed by more than that, since a file may be sorted by class.
-_WIDE_BYTES, _MOST_SMALL_BLOCKS = 128 << 20, 1024
+#: More blocks are mixed where rows are small or look sorted. Each block that a batch draws on costs some time.
+_WIDE_BYTES, _MOST_SMALL_BLOCKS, _SMALL_ROW = 128 << 20, 1024, 256
 
 
 class BlockTable(FileReader):
@@ -70,9 +70,13 @@ class BlockTable(FileReader):
         return max(_FEWEST_BLOCKS, min(wanted, _WINDOW_BYTES * blocks // max(size, 1), _MOST_BLOCKS))
 
     def _wide_window(self) -> int:
-        size = max(self._shards.filled[0].row_bytes(self._shards.names) * len(self) // len(self._shards.rows), 1)
+        row = self._shards.filled[0].row_bytes(self._shards.names)
+        size = max(row * len(self) // len(self._shards.rows), 1)
         usual = min(self.former_window_blocks, _WINDOW_BYTES // size)
-        return max(_FEWEST_BLOCKS, usual, min(_WIDE_BYTES // size, _MOST_SMALL_BLOCKS))
+        wide = min(_WIDE_BYTES // size, _MOST_SMALL_BLOCKS)
+        return max(
+            _FEWEST_BLOCKS, wide if wide > usual and (row <= _SMALL_ROW or self._shards.look_sorted()) else usual
+        )
 
     def __len__(self) -> int:
         return int(self._shards.starts[-1] + self._shards.rows[-1])

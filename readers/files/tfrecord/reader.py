@@ -1,12 +1,14 @@
 """Reads TFRecord files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from ... import kernels
-from ...engine import Column, Field, Indices, Sample, Spec, Traits, probed_spec
+from ...engine import Array, Column, Field, Indices, Job, Sample, Spec, Traits, probed_spec
 from ...errors import DataError, require, require_choice, suggest
 from ...kernels.records import parse_records
 from ...storage.locations import PathName, Paths, expand
@@ -20,6 +22,7 @@ from .schema import load_schema
 
 #: With fewer records, NumPy's cost per call outweighs protobuf's per record.
 _FEWEST_IN_LOCKSTEP = 8
+_wanting_int32: ContextVar[Collection[int]] = ContextVar("wanting_int32", default=())
 
 
 class TFRecord(RecordFiles):
@@ -108,8 +111,24 @@ class TFRecord(RecordFiles):
             return self.schema[name].convert(values)
         return values[0] if isinstance(values, list) and len(values) == 1 else values
 
-    def _decode_together(self, records: list[bytes]) -> dict[str, Column]:
-        features: Mapping[str, tuple[Any, Any]] | None = parse_records(records) if kernels.enabled else None
+    def _decode_for(self, records: list[bytes], job: Job) -> dict[str, Column]:
+        def room(number: int, count: int) -> Array:
+            return job.empty((self.facts.uid, number), (len(records), count), np.int32)
+
+        narrow = self.facts.uid in _wanting_int32.get() and not self.schema
+        return self._decode_together(records, room if narrow else None)
+
+    @contextmanager
+    def as_int32(self) -> Iterator[None]:
+        """Within the block integers may come as int32, which spares `cast` a pass over them."""
+        before = _wanting_int32.set({*_wanting_int32.get(), self.facts.uid})
+        try:
+            yield
+        finally:
+            _wanting_int32.reset(before)
+
+    def _decode_together(self, records: list[bytes], room: Any = None) -> dict[str, Column]:
+        features: Mapping[str, tuple[Any, Any]] | None = parse_records(records, room) if kernels.enabled else None
         if features is None and len(records) >= _FEWEST_IN_LOCKSTEP and (joined := framing.unframed_together(records)):
             features = parse_examples(*joined)
         if features is not None and all(name in features for name in self.columns):
@@ -119,6 +138,8 @@ class TFRecord(RecordFiles):
     def _column(self, name: str, values: Values, counts: Indices) -> Column:
         if isinstance(values, list):
             return [self._value(name, [value]) for value in values] if self.schema else values
+        if values.ndim == 2:
+            return values
         dtype = np.float32 if values.dtype.kind == "f" else np.int64
         if not (counts == counts[0]).all():
             return [self._value(name, row.astype(dtype)) for row in np.split(values, np.cumsum(counts[:-1]))]

@@ -60,8 +60,42 @@ static PyObject *number_values(const Table *table, size_t column, size_t total) 
     return new_none();
 }
 
+enum { LONGEST_NARROWED = 2048 };
+
+/* Each record's numbers pass through a buffer that stays in the CPU's cache. False unless all are of 0 to INT32_MAX. */
+static bool narrow(const Table *table, size_t column, size_t count, int32_t *out) {
+    int64_t wide[LONGEST_NARROWED];
+    uint64_t bits = 0;
+    for (size_t row = 0; row < table->rows; row++, out += count) {
+        if (!varints_decode(cell(table, row, column)->packed, wide)) return false;
+        for (size_t at = 0; at < count; at++) bits |= (uint64_t)wide[at], out[at] = (int32_t)wide[at];
+    }
+    return bits <= INT32_MAX;
+}
+
+/* The int32 array that `room(column, count)` gives, filled. None if the records' integers do not suit one. */
+static PyObject *narrow_values(const Table *table, size_t column, PyObject *room) {
+    const size_t count = cell(table, 0, column)->count;
+    if (!room || cell(table, 0, column)->kind != KIND_INTEGERS || !count || count > LONGEST_NARROWED) return new_none();
+    for (size_t row = 1; row < table->rows; row++)
+        if (cell(table, row, column)->count != count) return new_none();
+    PyObject *array = PyObject_CallFunction(room, "nn", (Py_ssize_t)column, (Py_ssize_t)count);
+    Py_buffer out;
+    if (!array || !PyArg_Parse(array, "w*", &out)) {
+        Py_XDECREF(array);
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool done = (size_t)out.len == table->rows * count * sizeof(int32_t) && narrow(table, column, count, out.buf);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&out);
+    if (done) return array;
+    Py_DECREF(array);
+    return new_none();
+}
+
 /* (name, kind, values, counts) */
-static PyObject *column_of(const Table *table, size_t column) {
+static PyObject *column_of(const Table *table, size_t column, PyObject *room) {
     const Feature *first = cell(table, 0, column);
     PyObject *counts = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)(table->rows * sizeof(int64_t)));
     if (!counts) return NULL;
@@ -71,7 +105,11 @@ static PyObject *column_of(const Table *table, size_t column) {
         each[row] = (int64_t)cell(table, row, column)->count;
         total += (size_t)each[row];
     }
-    PyObject *values = first->kind == KIND_BYTES ? bytes_values(table, column) : number_values(table, column, total);
+    PyObject *values = narrow_values(table, column, room);
+    if (values == Py_None) {
+        Py_DECREF(values);
+        values = first->kind == KIND_BYTES ? bytes_values(table, column) : number_values(table, column, total);
+    }
     /* Not the format y#, which fails on Python 3.11 in a module that 3.13 built. */
     PyObject *name =
         values ? PyBytes_FromStringAndSize((const char *)first->name.data, (Py_ssize_t)first->name.size) : NULL;
@@ -81,7 +119,11 @@ static PyObject *column_of(const Table *table, size_t column) {
     return result;
 }
 
+/* It takes a tuple of records, or a pair of that and `room`. */
 PyObject *bind_parse_records(PyObject *Py_UNUSED(module), PyObject *records) {
+    PyObject *room = NULL;
+    if (PyTuple_Check(records) && PyTuple_Size(records) == 2 && PyTuple_Check(PyTuple_GetItem(records, 0)))
+        room = PyTuple_GetItem(records, 1), records = PyTuple_GetItem(records, 0);
     if (!PyTuple_Check(records) || !PyTuple_Size(records))
         return PyErr_Format(PyExc_TypeError, "a tuple of records is needed");
     Table table = {.rows = (size_t)PyTuple_Size(records)};
@@ -93,7 +135,7 @@ PyObject *bind_parse_records(PyObject *Py_UNUSED(module), PyObject *records) {
     PyEval_RestoreThread(thread);
     PyObject *columns = PyList_New(sound ? (Py_ssize_t)table.columns : 0);
     for (size_t number = 0; sound && columns && number < table.columns; number++) {
-        PyObject *column = column_of(&table, number);
+        PyObject *column = column_of(&table, number, room);
         if (!column || PyList_SetItem(columns, (Py_ssize_t)number, column)) Py_CLEAR(columns);
     }
     free(table.cells);

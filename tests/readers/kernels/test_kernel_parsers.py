@@ -90,7 +90,7 @@ def test_threads_decode_side_by_side(compiled):
 @pytest.mark.parametrize("schema", [None, {"columns": {"ids": {"type": "int16", "shape": [2, -1]}}}])
 def test_a_tfrecord_gives_the_same_batches_on_every_path(compression, schema, tmp_path, monkeypatch):
     parsed = []
-    monkeypatch.setattr(reader, "parse_records", lambda rows: parsed.append(parse_records(rows)) or parsed[-1])
+    monkeypatch.setattr(reader, "parse_records", lambda *given: parsed.append(parse_records(*given)) or parsed[-1])
     rng = np.random.default_rng(0)
     with TFRecordWriter(tmp_path / "a", compression=compression) as writer:
         for row in range(70):

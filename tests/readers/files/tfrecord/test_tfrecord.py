@@ -19,7 +19,7 @@ from feedline.readers.storage.offsets import cached_offsets
 from feedline.registry import reader_main
 from feedline.registry.conformance import check_reader
 from records import assert_same, integers, rows_of, write_all
-from support import config_of
+from support import config_of, read
 
 #: A record of `numbered` takes this many bytes.
 SIZE = 30
@@ -296,3 +296,14 @@ def test_token_rows_never_reach_protobuf(tmp_path, monkeypatch):
         list(reader)  # The first rows are loaded in small pieces, to learn their size.
         monkeypatch.delattr(reader_module, "parse_example")
         assert_same(list(reader), [{"ids": half[:, 0], "mask": half[:, 1] % 2} for half in np.split(rows, 2)])
+
+
+@pytest.mark.parametrize("odd", [[7, 8], [-1, 2], [1, 2, 3], [1 << 31, 0]])
+def test_parsing_straight_into_int32_equals_the_cast(odd, tmp_path):
+    rows = [[n, 70_000 * n] for n in range(20)] + [odd]
+    with TFRecordWriter(tmp_path / "a") as writer:
+        for row in rows:
+            writer.write({"ids": row, "weight": [1.5]})
+    samples = read(config_of("tfrecord", {"cast": "int32"}, path=tmp_path / "a", on_error="skip"))
+    assert [sample["ids"].tolist() for sample in samples] == [row for row in rows if row[0] < 1 << 31]
+    assert {value.dtype.name for sample in samples for value in sample.values()} == {"int32"}
