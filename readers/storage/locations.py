@@ -4,6 +4,7 @@ import contextlib
 import glob
 import io
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
@@ -120,6 +121,7 @@ def open_binary(path: str) -> BinaryIO:
 
 def read_bytes(path: str) -> bytes:
     """A whole file."""
+    sys.audit("feedline.read", path, "r", 0)  # `cache` listens, and Python's own event misses most of these reads.
     if is_url(path):
         data = remote.read_bytes(path)
     elif ".zip" in path.lower() and (zipped := archives.inside(path)):

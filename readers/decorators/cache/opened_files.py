@@ -9,6 +9,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ...engine import Indices, Sample
+from ...errors import DataError
+from ...storage import archives
+from ...storage.locations import is_url, size_and_version
 
 T = TypeVar("T")
 #: The field of a stored sample that lists them.
@@ -20,9 +23,9 @@ _watch = threading.local()
 @cache
 def _listen() -> None:
     def heard(event: str, arguments: tuple[Any, ...]) -> None:
-        paths = getattr(_watch, "paths", None) if event == "open" else None
+        paths = getattr(_watch, "paths", None) if event in ("open", "feedline.read") else None
         if paths is not None and isinstance(arguments[0], (str, os.PathLike)) and not arguments[2] & _WRITING:
-            paths.append(os.path.abspath(arguments[0]))
+            paths.append(arguments[0] if is_url(arguments[0]) else os.path.abspath(arguments[0]))
 
     sys.addaudithook(heard)
 
@@ -64,7 +67,9 @@ def if_current(sample: Sample | None) -> Sample | None:
 
 def version_of(path: str) -> str:
     try:
+        if is_url(path) or archives.inside(path):
+            return size_and_version(path)[1]
         status = os.stat(path)
-    except OSError:
+    except (OSError, DataError):
         return ""
     return f"{status.st_size} {status.st_mtime_ns}"

@@ -8,6 +8,7 @@ from ....readers.errors import log
 from ...config.keys import Config
 from ...config.yaml_file import Key
 from ...options import Schema
+from .edits import edited_operators
 from .foreign import ForeignOperator
 from .operators import OPERATORS, Chain, NotBuiltIn
 
@@ -42,7 +43,12 @@ def _keep_keys(_: None, keep_keys: Sequence[str]) -> None:
 
 
 def translate_transforms(
-    config: Config, key: Key, transforms: Sequence[Any], partner_operators: int, forced: Sequence[str]
+    config: Config,
+    key: Key,
+    transforms: Sequence[Any],
+    partner_operators: int,
+    forced: Sequence[str],
+    trusted: Sequence[str],
 ) -> tuple[Chain, list[str]]:
     """The steps of all operators but the last, and the keys that the last one keeps."""
     entries = [_entry(config, (*key, at), entry) for at, entry in enumerate(transforms)]
@@ -50,7 +56,14 @@ def translate_transforms(
         raise config.error(key, "the last operator must be KeepKeys. Add it.")
     last, given = entries.pop()
     keys = list(arguments(config, last, _keep_keys, given or {}, overlaid=True)["keep_keys"])
-    built_in = [at[-1] in OPERATORS and at[-1] not in forced for at, _ in entries]
+    if edited := edited_operators({str(at[-1]) for at, _ in entries} & OPERATORS.keys() - {*forced, *trusted}):
+        log.warning(
+            "Your ppocr's %s: the code differs from every release that feedline knows, so yours runs, more slowly. "
+            "If you have changed nothing that matters, list the name under %s.stock_operators.",
+            ", ".join(sorted(edited)),
+            config.dotted(key[:-1]),
+        )
+    built_in = [at[-1] in OPERATORS and at[-1] not in (*forced, *edited) for at, _ in entries]
     chain = Chain(keys if all(built_in) else None)
     for number, (chain.key, given) in enumerate(entries):
         if number == partner_operators:

@@ -40,6 +40,7 @@ class _DataSet:
     ds_width: bool = False
     # The rest are feedline's own.
     ppocr_operators: Sequence[str] = ()
+    stock_operators: Sequence[str] = ()
     on_error: Literal["raise", "skip", "replace"] | None = None
     max_bad_share: float = 0.99
     encoding: str = "utf-8"
@@ -107,7 +108,9 @@ def translate(config: Config, name: str, rank: tuple[int, int] | None = None, ep
         log.warning("%sratio_list has no effect on an LMDBDataSet.", config.place((*key, "ratio_list")))
 
     partners = (1 if kind == "LMDBDataSet" else 2) if data.ext_op_transform_idx is None else data.ext_op_transform_idx
-    chain, keys = translate_transforms(config, (*key, "transforms"), data.transforms, partners, data.ppocr_operators)
+    chain, keys = translate_transforms(
+        config, (*key, "transforms"), data.transforms, partners, data.ppocr_operators, data.stock_operators
+    )
     if "KeepKeys" in data.ppocr_operators:
         raise config.error((*key, "ppocr_operators"), "KeepKeys cannot come from ppocr. Remove it from this list.")
     first = []

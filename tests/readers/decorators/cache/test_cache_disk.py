@@ -4,9 +4,11 @@ import errno
 import os
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
+from feedline import reader_main
 from feedline import readers as r
 from support import values
 
@@ -46,3 +48,17 @@ def test_a_full_disk_costs_none_of_max_gb(call, tmp_path, monkeypatch):
             expected = values(reader)
             assert sum(reader.notes.values()) == 20
         assert (values(reader), reader.notes) == (expected, {})
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_corrected_mask_is_read_again(zipped, tmp_path):
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+    cv2.imwrite(str(tmp_path / "images/a.png"), np.zeros((8, 8, 3), np.uint8))
+    for class_id in (1, 2):
+        cv2.imwrite(str(tmp_path / "masks/a.png"), np.full((8, 8), class_id, np.uint8))
+        masks = shutil.make_archive(tmp_path / "masks", "zip", tmp_path / "masks") if zipped else tmp_path / "masks"
+        steps = ["decode_image", {"decode_mask": {"root": masks}}, {"cache": {"path": tmp_path / "kept"}}]
+        section = {"reader_function": "image_folder", "path": tmp_path / "images", "decorators": steps}
+        [sample] = reader_main({"TrainReader": section}, "train")
+        assert np.unique(sample["mask"]).tolist() == [class_id]

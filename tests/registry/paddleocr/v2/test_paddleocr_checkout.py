@@ -8,6 +8,7 @@ import yaml
 
 from feedline.readers import ConfigError
 from feedline.registry import check_reader
+from feedline.registry.paddleocr.v2.edits import digests
 from paddle_recipes import BOXES, config_with, epoch, loader_of, paddle, section, write_lines, write_pages  # noqa: F401
 from support import run_feedline
 
@@ -62,6 +63,7 @@ class Widths:
 SCRIPT = """
 import sys, yaml
 from ppocr.data import build_dataloader, set_signal_handlers
+from feedline.registry.paddleocr.v2.edits import digests
 
 if __name__ == "__main__":
     set_signal_handlers()
@@ -143,3 +145,28 @@ def test_the_command_runs_a_script_on_our_loader_and_leaves_other_data_sets_to_p
     done = run_feedline("paddleocr", "tools/train.py", "-c", "c.yml", "--help")
     assert (done.returncode, done.stdout) == (3, "['-c', 'c.yml', '--help'] 2 stock\n"), done.stderr
     assert "PaddleOCR's own loader reads it" in done.stderr
+
+
+def test_an_edited_stock_operator_runs_in_place_of_the_built_in_one(tmp_path, caplog):
+    (tmp_path / "ppocr/data/imaug").mkdir()
+    (tmp_path / "ppocr/data/imaug/rec_img_aug.py").write_text("class RecAug:\n    edited = True\n")
+    for trusted, is_theirs in (([], True), (["RecAug"], False)):
+        caplog.clear()
+        part = section("lines.txt", [{"RecAug": {"level": 7}}], "image", stock_operators=trusted)
+        part["loader"]["batch_size_per_card"] = 1
+        assert (epoch(loader_of(config_with(part)))[0][0] == 7).all() == is_theirs
+        assert ("Your ppocr's RecAug" in caplog.text) == is_theirs
+
+
+def test_an_edit_is_seen_in_what_an_operator_uses_and_not_in_comments_or_other_code(tmp_path):
+    def digest(*edit):
+        (tmp_path / "ppocr/data/imaug").mkdir(exist_ok=True)
+        files = {"a": "class RecAug(Base):\n  'Doc.'\n  def f(self): return helper(SIZE)\nSIZE = 32\nOTHER = 5"}
+        files["b"] = "class Base: level = 1\ndef helper(x): return x * 2  # twice"
+        for name, text in files.items():
+            (tmp_path / f"ppocr/data/imaug/{name}.py").write_text(text.replace(*edit))
+        return digests(tmp_path / "ppocr", ["RecAug"])["RecAug"]
+
+    stock = digest("", "")
+    assert {digest(*edit) for edit in (("Doc.", "Text"), ("twice", ""), ("= 5", "= 6"), ("x * 2", "(x*2)"))} == {stock}
+    assert stock not in {digest(*edit) for edit in (("32", "48"), ("level = 1", "level = 0"), ("x * 2", "x + 2"))}
