@@ -4,10 +4,9 @@ import numpy as np
 
 from ..base import ReaderBase, blocks_of
 from ..engine import Epoch, Indices, derive, permute, walk
+from ..engine.schemes import WIDE_WINDOWS
 
 _DEFAULT_WINDOW = 16
-#: From this scheme on, a window holds many more blocks if they are small.
-WIDE_WINDOWS = 2
 
 
 def has_blocks(reader: ReaderBase) -> bool:

@@ -25,3 +25,5 @@ POOLED_ROWS_SHUFFLE_IN_BLOCKS = 2
 ANSWER_FOLLOWS_PROMPT = 2
 #: `torch_dataset` converts the Pillow image in `image` to one colour mode.
 PICTURES_IN_ONE_COLOUR = 2
+#: From this scheme on, a window holds many more blocks if they are small.
+WIDE_WINDOWS = 2

@@ -30,14 +30,17 @@ class TaskQueue:
         # An index needs no executor, and holding on to one would keep a forgotten reader's workers alive.
         self._run = Run(run.epoch, watch=run.watch) if reader.indexed else run
         self._next = start
+        #: Rows that were dropped. The next task makes up for them, so that later batches again lie in one result each.
+        self._dropped = 0
         self._stream = None if reader.indexed else run.tickets(reader, start, rows)
 
     def _pull(self) -> Chunk | None:
         if self._stream is not None:
             return next(self._stream, None)
-        first = self._next
+        first, extra, self._dropped = self._next, self._dropped % self.rows, 0
         self._next = min(
-            first + self.rows * self.groups.get(self.reader.facts.uid, 1), self.reader.ticket_count(self._run.epoch)
+            first + extra + self.rows * self.groups.get(self.reader.facts.uid, 1),
+            self.reader.ticket_count(self._run.epoch),
         )
         return Chunk.tickets(np.arange(first, self._next)) if first < self._next else None
 
@@ -55,6 +58,7 @@ class TaskQueue:
 
     def next_outcome(self) -> Outcome:
         outcome = self.backend.result(self.handles.popleft())
+        self._dropped += self._sizes[0] - len(outcome.chunk)
         units = self._sizes.popleft() / self.rows
         if self._stream is None and len(outcome.chunk):
             weight = sum(getattr(column[0], "nbytes", 0) for column in outcome.chunk.columns.values()) * self.rows

@@ -51,7 +51,9 @@ def _top_level(file: Path) -> Iterator[tuple[str, ast.AST]]:
 
 def _outline(name: str, definitions: _Definitions) -> list[object]:
     """Not `ast.dump`, which differs between versions of Python."""
-    used, outline = list(definitions[name]), list[object]()
+    # MultiLabelEncode finds its second encoder by a name in the config.
+    names = [name, "NRTRLabelEncode"] if name == "MultiLabelEncode" else [name]
+    used, outline = [each for one in names for each in definitions.get(one, [])], list[object]()
     for file, definition in used:  # The list grows.
         nodes = [definition]
         for node in nodes:

@@ -1,1 +1,31 @@
-STOCK_DIGESTS = {}
+"""`edits.digests` of the stock operators in PaddleOCR's releases, 2.6 to 3.7."""
+
+STOCK_DIGESTS = {
+    "DecodeImage": "614ca2b7 901ab94a e94cadc4",
+    "NormalizeImage": "137de13b",
+    "ToCHWImage": "7124df43",
+    "CTCLabelEncode": "4aaecbde",
+    "NRTRLabelEncode": "71f121f1",
+    "SARLabelEncode": "f0a162d0",
+    "AttnLabelEncode": "3b31bb29 cc8c6ba4",
+    "MultiLabelEncode": "efb3adb0 5e6cb97a",
+    "ClsLabelEncode": "bed95fd2",
+    "RecResizeImg": "fe9485e4 f273b737 155cdd74",
+    "SVTRRecResizeImg": "6a513f2c 0233e5fa",
+    "ClsResizeImg": "ae012788",
+    "SSLRotateResize": "ec01e0fa",
+    "RecConAug": "ab032059",
+    "RecAug": "ef9bf1f6 6a4dbdbf f4c16bbc 9bfcf673",
+    "BaseDataAugmentation": "cfe38d80 af8ff00d 8b906a8a",
+    "RandAugment": "39cb2eeb 3cc167a7",
+    "DetLabelEncode": "05118bca 494b0b96",
+    "DetResizeForTest": "3cbdcd5d bbd0d459 0ff52ffc",
+    "CopyPaste": "ab1777c6 decf057f 75f878c3",
+    "IaaAugment": "8857d90e 709af0d5 cec34b07",
+    "ColorJitter": "f0448215",
+    "RandomPerspective": "4edd8ba2",
+    "EastRandomCropData": "b1d783f8 95e0479e",
+    "RandomCrop": "875d0e34",
+    "MakeBorderMap": "6b33846e 0bbb63b4 9b126709",
+    "MakeShrinkMap": "32d84d8a 865fb1e1 b05716ce a764971c",
+}
