@@ -50,6 +50,7 @@ nav:
       - Move from PaddleOCR: paddleocr.md
       - Write a reader or step: custom-readers.md
       - Use several GPUs: gpus.md
+      - Tune a chat model: chat.md
       - Find a bad batch: debugging.md
       - Go faster: profiling.md
       - Run workers on Ray: ray.md
