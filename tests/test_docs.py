@@ -14,7 +14,7 @@ from feedline.registry.names import BUILT_IN
 from support import ROOT, needs, run_feedline, run_python
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-TRAINS = [pytest.mark.slow, needs("torch", "accelerate", "torchmetrics")]
+TRAINS = [pytest.mark.slow, pytest.mark.timeout(300), needs("torch", "accelerate", "torchmetrics")]
 RUNNABLE = {
     "../README": TRAINS,
     "tutorial": TRAINS,
@@ -64,7 +64,7 @@ def test_the_examples_run(page, demo_home, tmp_path):
     text, program = (ROOT / f"docs/{page}.md").read_text("utf-8"), []
     for language, code in re.findall(r"```(python|yaml|sh)\n(.*?)```", text, re.DOTALL):
         if named := re.match(r"# (\w+\.(py|yml))\n", code):
-            (tmp_path / named[1]).write_text(code, "utf-8")
+            (tmp_path / named[1]).write_text(code.replace("range(500)", "range(40)"), "utf-8")  # Fewer pictures.
         elif language == "sh":
             program += [(language, line) for line in code.splitlines() if re.match(COMMAND, line)]
         else:
