@@ -244,7 +244,7 @@ def test_profiling_complex_pipeline():
 
     generated = config_of(generate, mapped(lambda x: x + 1, "data", None))
     readers = [generated["TrainReader"], all_types({"shuffle": 4}, shuffle_files=True)["TrainReader"]]
-    with reader_main(config_of("zip", readers=readers), "train") as reader, Profiler(reader) as profiler:
+    with reader_main(config_of("zip", readers=readers, paired=False), "train") as reader, Profiler(reader) as profiler:
         rows = list(reader)
     assert values(rows, "data") == [[n] for n in range(1, 13)]
     assert {len(row) for row in rows} == {9}

@@ -130,9 +130,9 @@ class Generators:
 
     def seeding(self, work: Callable[[int], T], keys: list[int]) -> Callable[[int], T]:
         """`work`, with the generators ready for each row."""
+        self.begin()
         if not self._tried:
             return partial(self._learning, work, keys)
-        self.begin()
         seeds = [self._sources[name].seed for name in self._used]
 
         def seeded(row: int) -> T:
@@ -144,14 +144,13 @@ class Generators:
 
     def _learning(self, work: Callable[[int], T], keys: list[int], row: int) -> T:
         """In the first chunk all are seeded for each row, so that most steps never have to do a row twice."""
-        self._tried = True
+        self._tried, known = True, self._known  # If a row imports torch, the chunk must still be made again.
         self.begin(keys[row])
         for name in self._used:
             self._sources[name].seed(keys[row])
         try:
             return work(row)
         finally:
-            known = self._known
             self.moved()
             self._signs.clear()
             self.begin()

@@ -12,7 +12,7 @@ import pytest
 
 from feedline import check_reader, reader_main
 from feedline import readers as r
-from support import config_of, digests, numbers, read, streamed_numbers, values
+from support import config_of, digests, numbers, read, run_python, streamed_numbers, values
 
 SHARED = np.random.default_rng(0)
 
@@ -214,3 +214,20 @@ def test_check_reader_finds_a_handle_that_the_workers_would_share():
 
     with pytest.raises(AssertionError, match="all workers would share"):
         check_reader(config_of(Eager), workers=())
+
+
+@pytest.mark.slow
+def test_a_function_that_imports_torch_itself_draws_alike_from_its_first_sample():
+    pytest.importorskip("torch")
+    program = """
+from feedline import readers as r
+
+def drawn(sample):
+    import torch
+    return {"x": torch.rand(1).item()}
+
+first, second = (list(r.ReaderHolder(r.Batch(r.Map(r.Memory({"x": range(8)}), drawn), 8)))[0]["x"] for _ in range(2))
+print(len(set(first)), (first == second).all())
+"""
+    result = run_python("-c", program)
+    assert result.stdout.split() == ["8", "True"], result.stderr

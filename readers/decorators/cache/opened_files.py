@@ -4,8 +4,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, nullcontext
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 from ...engine import Indices, Sample
@@ -33,10 +33,28 @@ def _listen() -> None:
 @contextmanager
 def watched(on_disk: bool) -> Iterator[dict[int, list[str]]]:
     """Gives the paths by each sample's origin."""
+    _watch.by_origin = found = dict[int, list[str]]()
     if on_disk:
         _listen()
-    _watch.by_origin = found = dict[int, list[str]]()
-    yield found
+    with _imread_announced(sys.modules["cv2"]) if on_disk and "cv2" in sys.modules else nullcontext():
+        yield found
+
+
+@contextmanager
+def _imread_announced(cv2: Any) -> Iterator[None]:
+    """Of the functions that open a file unheard by Python, users' steps mostly call this one."""
+    imread = cv2.imread
+
+    @wraps(imread)
+    def announced(filename: Any, *arguments: Any, **options: Any) -> Any:
+        sys.audit("feedline.read", filename, "r", 0)
+        return imread(filename, *arguments, **options)
+
+    cv2.imread = announced
+    try:
+        yield
+    finally:
+        cv2.imread = getattr(imread, "__wrapped__", imread)
 
 
 def noting(work: Callable[[int], T], origins: Indices) -> Callable[[int], T]:

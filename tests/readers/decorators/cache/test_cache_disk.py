@@ -62,3 +62,15 @@ def test_a_corrected_mask_is_read_again(zipped, tmp_path):
         section = {"reader_function": "image_folder", "path": tmp_path / "images", "decorators": steps}
         [sample] = reader_main({"TrainReader": section}, "train")
         assert np.unique(sample["mask"]).tolist() == [class_id]
+
+
+def test_a_picture_that_a_function_reads_with_opencv_is_read_again_once_changed(tmp_path, monkeypatch):
+    def level(sample):
+        return {"x": cv2.imread(f"{sample['x']}.png")[0, 0, 0]}
+
+    monkeypatch.chdir(tmp_path)
+    imread = cv2.imread
+    for value in (1, 2):
+        cv2.imwrite("0.png", np.full((value, 8), value, np.uint8))
+        assert values(r.ReaderHolder(r.Cache(r.Map(r.Memory({"x": [0]}), level), "kept"))) == [value]
+    assert cv2.imread is imread
