@@ -21,6 +21,7 @@ _LOOK_ALIKE = re.compile(
 )
 _ADVICE = {
     "\\t": "Indent and separate with spaces, not tabs.",
+    "'`'": "Remove the ``` lines around it.",
     "escape": "Put text with backslashes in single quotes.",
     "but got '{'": 'Inside {...} or [...], quote references: "${a.b}".',
     "mapping values": "Check the indentation, and that a space follows each key's colon, here and in the line above.",

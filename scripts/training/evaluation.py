@@ -34,6 +34,8 @@ class Evaluation:
             require_named(config, ("Loss", "targets"), task.targets, fields, "EvalReader")
         if ours and theirs and ours.classes and theirs.classes != ours.classes[: len(theirs.classes)]:
             raise config.error(("EvalReader",), f"the classes of '{task.label}' are not training's. Give it `classes`.")
+        roles = [field.meaning for field in loader.reader.spec.values() if field.meaning]
+        self._image_of_shares = next((role.of for role in roles if role.kind == "boxes" and role.shares), None)
         self.bad_samples: dict[str, int] = {}
         self.metrics: dict[str, Any] = {}
         for name, section in job.sections.metrics.items():
@@ -92,13 +94,20 @@ class Evaluation:
                 args, kwargs = [texts, self.readout.expected_texts(taken.batch, names_in(targets)[0])], {}
             elif takes == "objects":
                 args, kwargs = picked(targets, taken.batch, as_targets=True)
-                args.insert(0, self.readout.objects(output))
+                args = [self._in_pixels(each, taken) for each in (self.readout.objects(output), *args)]
             else:
                 args, kwargs = self._task.compared(output, taken.batch, targets, module.endswith(".perplexity"))
             try:
                 metric.update(*args, **kwargs)
             except (TypeError, ValueError, RuntimeError) as error:
                 raise self._job.config.error(("Metrics", name), f"it cannot take this batch: {error}") from error
+
+    def _in_pixels(self, images: Any, taken: Taken) -> Any:
+        """COCO's metrics tell small objects from large ones by their pixels."""
+        if images is None or self._image_of_shares is None:
+            return images
+        sides = list(taken.batch[self._image_of_shares].shape[:-3:-1]) * 2
+        return [{**objects, "boxes": objects["boxes"] * objects["boxes"].new_tensor(sides)} for objects in images]
 
     @torch.no_grad()  # type: ignore[misc,untyped-decorator]
     def worst(self, most: int, among: int) -> tuple[list[tuple[float, Taken, dict[str, Any]]], int]:

@@ -1,6 +1,7 @@
 """report.html: the preview's page of the worst-predicted samples, below the run's figures and curves."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -24,6 +25,7 @@ _MOST_POINTS = 400
 _STYLE = """<style>
 h3 { font-size: 16px; margin: 20px 0 6px; }
 .figures td { padding: 1px 24px 1px 0; }
+.figures td:first-child { white-space: nowrap; vertical-align: top; }
 .failure { border-left: 4px solid #e53935; padding-left: 10px; overflow-wrap: anywhere; }
 .curve { width: 380px; max-width: 100%; margin: 0 12px 8px 0; }
 .curve text { fill: currentColor; stroke: none; font-size: 11px; }
@@ -46,6 +48,7 @@ def write(folder: Path, progress: Progress, render: Render, failure: str, worst:
         for name, value in line.items():
             if isinstance(value, float):
                 curves.setdefault(name, []).append((line["step"], value))
+    curves = {name: points for name, points in curves.items() if any(v != -1 for _, v in points)}  # COCO's "none".
     figures = {"Time in training steps": f"{progress.seconds:.1f} s"}
     figures["Of that, waiting for data"] = f"{progress.waited / (progress.seconds or 1):.1%}"
     figures["Bad samples in training"] = _counted(progress.bad_samples)
@@ -72,6 +75,9 @@ def _counted(reasons: Mapping[str, int]) -> str:
 def _sample(loss: float, taken: Taken, predicted: dict[str, Any], reader: ReaderBase) -> Sample:
     batch = {name: value.numpy() if torch.is_tensor(value) else value for name, value in taken.batch.items()}
     shown = {"predicted": predicted["prediction"]} if predicted else {}
+    if isinstance(found := shown.get("predicted"), list) and all(isinstance(each, dict) for each in found):
+        classes = Counter(each["class"] for each in found)
+        shown["predicted"] = ", ".join(f"{count} {name}" for name, count in classes.items()) or "no objects"
     mask = {"predicted mask": predicted["mask"]} if "mask" in predicted else {}
     return {**shown, "loss": loss, "origin": ", ".join(taken.origins()), **samples_of(batch, reader)[0], **mask}
 
