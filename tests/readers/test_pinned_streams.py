@@ -26,6 +26,7 @@ CHAINS = {
 }
 # OpenCV chooses its code by the CPU, and these chains use calls that round differently in each choice.
 ROUNDED_BY_CPU = {"color_jitter", "rand_augment", "paddleocr_cls_train", "pp_ocr_rec", "pp_ocr_det_v6"}
+ROUNDED_BY_CPU |= {"audio_folder", "video_folder"}
 
 
 @pytest.fixture(scope="module")
