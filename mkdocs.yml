@@ -58,6 +58,8 @@ nav:
       - Label lists and folders: data.md
       - Images: images.md
       - Text: text.md
+      - Sound: audio.md
+      - Video: video.md
       - Tables: tables.md
       - Record formats: formats.md
       - Remote files: remote.md

@@ -30,6 +30,8 @@ RUNNABLE = {
     "formats": [],
     "kernels": [],
     "text": [needs("tokenizers")],
+    "audio": [needs("soundfile", "soxr")],
+    "video": [needs("av")],
     "tables": [needs("pyarrow")],
 }
 #: The fixture makes a smaller demo, and the other forms of `convert` need public data sets.
