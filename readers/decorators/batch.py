@@ -157,6 +157,8 @@ class Batch(DecoratedReader):
         keys, origins, sources = [], [], []
         rows = []
         loaded = self._loaded_together(tickets, job)
+        if loaded is not None and (folded := self._folded(loaded, tickets)) is not None:
+            return folded
         for row, position in enumerate(tickets.positions.tolist()):
             inner = job.with_own_failures()
             if loaded is not None:
@@ -176,6 +178,20 @@ class Batch(DecoratedReader):
             sources.append(members.sources())
         chunk = Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64))
         return chunk.with_members(sources).with_samples(batches)
+
+    def _folded(self, samples: Chunk, tickets: Chunk) -> Chunk | None:
+        """Full batches of arrays that only need stacking are one more axis of the same memory."""
+        size, columns = self.batch_size, dict[str, Column]()
+        if self._function is not None or not self.collate.only_stacks or len(samples) != len(tickets) * size:
+            return None
+        for name, column in samples.columns.items():
+            if not isinstance(column, np.ndarray) or column.dtype.kind in "USO" or not column.flags.carray:
+                return None
+            columns[name] = column.reshape(len(tickets), size, *column.shape[1:])
+        if samples.members is not None:
+            return None
+        members = [origins.tobytes() for origins in samples.origins.reshape(-1, size)]
+        return Chunk(columns, tickets.positions, samples.keys[::size], samples.origins[::size], members)
 
     def _loaded_together(self, tickets: Chunk, job: Job) -> Chunk | None:
         """The samples of a task's cheap batches in one go, since each call of a step has a fixed cost.

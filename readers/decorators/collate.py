@@ -39,6 +39,7 @@ class Collate:
         self.pad_value: Any = {self.padded[0]: pad_value} if only_one else pad_value
         self.lists, lod = names_in(lists), names_in(lod)
         self.named = [*self.padded, *lod, *self.lists]
+        self.only_stacks = not (self.pad_all or self.named or pad_value)
         require(len(set(self.named)) == len(self.named), "A field may be in only one of pad, lod and lists.")
         spec = step.source.spec if lod else {}
         require_fields(lod, spec, "batch")

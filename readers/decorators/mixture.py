@@ -47,7 +47,7 @@ class Mixture:
             less = np.floor(counts * share[parts] + offsets).astype(np.int64)
             first = np.where(first_is_less[parts], less, counts - less)
             counts = np.stack([first, counts - first], axis=2).reshape(len(places), -1)
-        return self._before[parts] + counts[:, : self._readers]
+        return np.asarray(self._before[parts] + counts[:, : self._readers], np.int64)
 
     def _stretches(self, places: Indices) -> tuple[Indices, Indices, Indices, Indices]:
         """For each place: its stretch's number, and its offset there. For each stretch: the draws before, the turns."""

@@ -197,7 +197,7 @@ def test_epochs_of_fixed_length_go_on_through_the_corpus(tmp_path, name, packed)
     assert flat(evaluation) == flat(evaluation)
 
 
-@pytest.mark.parametrize("where", ["shard", "mix", "concat"])
+@pytest.mark.parametrize("where", ["shard", "mix", "concat", "shuffle"])
 def test_resuming_after_pack_prepares_only_the_last_pools(where):
     prepared = []
     packed = corpus(1, "packed", prepared)

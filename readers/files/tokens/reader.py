@@ -19,6 +19,8 @@ from .segments import next_token_labels, segment_fields
 _DTYPES = ("uint8", "uint16", "int16", "uint32", "int32", "int64")
 #: No vocabulary comes near this, but two 16-bit ids that are read as one do.
 _MOST_IDS = 1 << 24
+#: Many rows of one file are copied from a memory map. Each map holds a descriptor.
+_FEWEST_MAPPED, _MOST_MAPPED = 32, 4
 #: llm.c puts 256 int32 before the tokens. The first tells their type, and the third their number.
 _LLM_C = {20240520: "<u2", 20240801: "<u4"}
 
@@ -83,6 +85,7 @@ class TokenFile(FileReader):
         self._firsts, self._rows = np.cumsum(counts) - counts, int(counts.sum())
         self._offsets = np.array([part.offset for part in self._parts])
         self._widths = np.array([part.dtype.itemsize for part in self._parts])
+        self._mapped: dict[int, Array] = {}
         self._dtypes = {part.dtype for part in self._parts}
         self.set_traits(roles={"input_ids": Role("tokens"), **({"labels": Role("token_labels")} if labels else {})})
 
@@ -96,7 +99,11 @@ class TokenFile(FileReader):
         names = ["input_ids", *["position_ids", "segment_ids"] * self.segments, *["labels"] * self.labels]
         return dict.fromkeys(names, Field(np.int64, [self.length]))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_mapped": {}}
+
     def close(self) -> None:
+        self._mapped = {}
         for file in [*self.files, *(part.documents.file for part in self._parts if part.documents)]:
             file.close()
 
@@ -121,16 +128,7 @@ class TokenFile(FileReader):
 
     def _read(self, indices: Indices, ids: Array) -> dict[str, Array]:
         which, firsts = self._places(indices)
-        widths = self._widths[which]
-        rows = gather_from(self.files, which, self._offsets[which] + firsts * widths, self.length * widths)
-        if len(self._dtypes) == 1:
-            stored = np.frombuffer(b"".join(rows), self._parts[0].dtype)
-        else:
-            stored = np.concatenate(
-                [np.frombuffer(row, self._parts[n].dtype) for row, n in zip(rows, which, strict=True)],
-                dtype=np.int64,
-                casting="unsafe",
-            )
+        stored = self._stored(which, firsts)
         self._check(stored)
         ids[...] = stored.reshape(ids.shape)
         if not (self.segments or self.labels):
@@ -138,6 +136,24 @@ class TokenFile(FileReader):
         fields = segment_fields(self._starts(ids, which, firsts), None, (len(ids), self.length))
         labels = {"labels": next_token_labels(ids, fields["position_ids"])} if self.labels else {}
         return {"input_ids": ids, **(fields if self.segments else {}), **labels}
+
+    def _stored(self, which: Indices, firsts: Indices) -> Array:
+        number = int(which[0])
+        original, part = self.files[number].original, self._parts[number]
+        if original and len(which) >= _FEWEST_MAPPED and len(self.files) <= _MOST_MAPPED and (which == number).all():
+            original.check()  # Touching a page that the file has lost would kill the process.
+            if number not in self._mapped:
+                tokens = np.memmap(original.path, part.dtype, "r", part.offset, part.tokens)
+                self._mapped[number] = np.lib.stride_tricks.sliding_window_view(tokens, self.length)
+            found: Array = self._mapped[number][firsts]
+            original.check()
+            return found
+        widths = self._widths[which]
+        rows = gather_from(self.files, which, self._offsets[which] + firsts * widths, self.length * widths)
+        if len(self._dtypes) == 1:
+            return np.frombuffer(b"".join(rows), part.dtype)
+        arrays = [np.frombuffer(row, self._parts[n].dtype) for row, n in zip(rows, which, strict=True)]
+        return np.concatenate(arrays, dtype=np.int64, casting="unsafe")
 
     def _check(self, stored: Array) -> None:
         limit = self.vocab_size or _MOST_IDS

@@ -26,7 +26,10 @@ _loaded = cache(Tokenizer)
 
 def figures(sample: Sample, reader: ReaderBase) -> dict[str, str]:
     """HTML for each field that this module shows."""
-    names = [name for name, role in roles_of(reader).items() if role.kind == "tokens"]
+    kinds = {name: role.kind for name, role in roles_of(reader).items()}
+    names = [name for name in kinds if kinds[name] == "tokens"]
+    if not names and "input_ids" not in sample:  # A transcript, say, is only a target.
+        names = [name for name in kinds if kinds[name] == "token_labels"]
     return {
         name: _figure(name, sample, _tokenizer(reader, name))
         for name in dict.fromkeys([*names, "input_ids"])

@@ -115,3 +115,9 @@ def test_a_mixture_of_a_trillion_tokens_jumps_to_any_step_in_little_memory(tmp_p
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 32 << 20
+
+
+def test_many_rows_at_once_are_those_read_alone(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(4000, dtype=">i2"))
+    [batch] = r.Batch(r.TokenFile(tmp_path / "a.npy", 10, stride=7), 1000)
+    assert batch["input_ids"].tolist() == [list(range(first, first + 10)) for first in range(0, 3991, 7)]
