@@ -155,7 +155,7 @@ class Yolo(FileReader):
         places = given[..., :2]
         seen = given[..., 2] if self.point_size == 3 else 2 * (places != 0).any(axis=-1)
         seen = seen * ((places >= 0) & (places <= 1)).all(axis=-1)
-        return (np.dstack([places * (width, height), seen]) * (seen > 0)[..., None]).astype(np.float32)
+        return np.asarray(np.dstack([places * (width, height), seen]) * (seen > 0)[..., None], np.float32)
 
     def _rows(self, index: int, class_count: int) -> list[tuple[float, ...]]:
         if not (file := self.label_files[index]):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...base import ReaderBase, Reorder
-from ...engine import Array, Chunk, Field, Sample, Spec, describe, probe, roles_of, walk
+from ...engine import Array, Chunk, Field, Sample, Spec, describe, is_built_in, probe, roles_of, walk
+from ...engine.chain import given_options
 from ...engine.spec import widest
 from ...errors import ConfigError, DataError, require
 from ...host.opencv import load_opencv
@@ -94,6 +95,11 @@ class ImageTransform(Transform):
         else:
             return
         raise ConfigError(f"{self.step_name} got the shape {tuple(shape)} in '{self.field}'. {problem}")
+
+
+def was_given(step: ReaderBase, option: str) -> bool:
+    """Whether the user chose this option's value, be it the default. Their own `__init__` may have done so."""
+    return option in given_options(step) or not is_built_in(type(step).__init__)
 
 
 def height_and_width(size: Any, name: str = "size") -> tuple[int, int]:

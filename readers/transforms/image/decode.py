@@ -11,7 +11,7 @@ from ...engine import Absent, Array, Chunk, Field, Job, Role, Sample, Spec, Trai
 from ...engine.roles import Pixels
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...storage.image_headers import jpeg_header, read_header, size_and_orientation
-from .base import ImageTransform, height_and_width
+from .base import ImageTransform, height_and_width, was_given
 from .following import require_corners, roles_with_image, targets_of
 from .jpeg import decode_jpeg, upright
 from .left_behind import MASK_NAME, first_samples
@@ -32,7 +32,7 @@ class DecodeImage(ImageTransform):
         field: The image.
         alpha: Whether transparency is blended on `background`, or ignored.
         background: A grey level, or [red, green, blue].
-        exif: Whether to turn the image upright, as viewers do. By default it is turned, but a turned image with boxes,
+        exif: Whether to turn the image upright, as viewers do. Unless this is given, a turned image with boxes,
             points, polygons or a mask is refused unless a size shows that they were drawn that way up.
         min_size: Decode a JPEG at 1/2, 1/4 or 1/8 scale if it stays this large. Polygons, masks and boxes follow.
         max_pixels: A larger image is a bad sample.
@@ -43,7 +43,7 @@ class DecodeImage(ImageTransform):
         - decode_image: {color: gray, white: 4095}
     """
 
-    traits = Traits(only_needs=True, unsaved=("max_pixels", "white"), former_defaults={"exif": True})
+    traits = Traits(only_needs=True, unsaved=("max_pixels", "white"))
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class DecodeImage(ImageTransform):
         field: str = "image",
         alpha: Literal["blend", "drop"] = "blend",
         background: int | Sequence[int] = 255,
-        exif: bool | None = None,
+        exif: bool = True,
         min_size: int | Sequence[int] | None = None,
         max_pixels: int = 250_000_000,
         white: float | None = None,
@@ -73,15 +73,15 @@ class DecodeImage(ImageTransform):
         roles = roles_with_image(self, field)
         self.targets = targets_of(roles, field)
         require_corners(self, self.targets if self.min_size else {})
-        stated = pixels_of(roles, field).exif
+        stated, asked = pixels_of(roles, field).exif, exif if not exif or was_given(self, "exif") else None
         require(
-            None in (exif, stated) or exif == stated,
+            None in (asked, stated) or asked == stated,
             f"The labels of '{field}' were read for exif: {str(stated).lower()}. Set `exif` in the reader instead.",
         )
-        exif = stated if exif is None else exif
-        self.exif, self.exif_is_given = exif is not False, exif is not None
+        known = stated if asked is None else asked
+        self.exif, self.exif_is_given = known is not False, known is not None
         if field not in roles or not roles[field].moves:
-            roles[field] = Role("image", pixels=Pixels(color, exif, reduced=bool(self.min_size)))
+            roles[field] = Role("image", pixels=Pixels(color, known, reduced=bool(self.min_size)))
         self.set_traits(roles=roles, moves=field if self.min_size else None)
 
     def output_spec(self, spec: Spec) -> Spec:

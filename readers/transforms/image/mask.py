@@ -115,7 +115,7 @@ class DecodeMask(Transform):
         return masks
 
     def _mask_of(self, sample: Sample) -> Array:
-        value = sample[self.field] if self.field in sample else self._named_like_the_image(sample)
+        value: Any = sample[self.field] if self.field in sample else self._named_like_the_image(sample)
         if is_pillow(value):
             value = np.asarray(value if self.table is None else value.convert("RGB"))
         if isinstance(value, (str, os.PathLike)):

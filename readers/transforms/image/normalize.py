@@ -10,7 +10,7 @@ from ...base import ReaderBase
 from ...engine import Array, Chunk, Column, Field, Job, Role, Sample, Spec, Traits, pixels_of, roles_of
 from ...errors import ConfigError, require, require_choice
 from ...kernels.render import channel_levels
-from .base import ImageTransform, finite_numbers
+from .base import ImageTransform, finite_numbers, was_given
 from .fusable import is_unaltered
 from .fusion import Fusion, may_fuse
 from .levels import Levels, LevelWriter
@@ -30,7 +30,7 @@ class Normalize(ImageTransform):
     Args:
         mean: One number, or one for each channel.
         std: The same.
-        scale: By default 1/255, or 1 if `mean` or `std` is above 10 and so counts in levels. Images that are not
+        scale: If it is not given: 1/255, or 1 if `mean` or `std` is above 10 and so counts in levels. Images that are not
             from 0 to 255, such as floats up to 1, need it.
         layout: The order of channels, height and width in the result.
         padding: After `resize_pad`, the value that the padded columns get. Without it they are treated as pixels.
@@ -47,7 +47,7 @@ class Normalize(ImageTransform):
         source: ReaderBase,
         mean: float | Sequence[float] = 0.5,
         std: float | Sequence[float] = 0.5,
-        scale: float | None = None,
+        scale: float = 1 / 255,
         layout: Literal["CHW", "HWC"] = "CHW",
         padding: float | None = None,
         field: str = "image",
@@ -58,8 +58,9 @@ class Normalize(ImageTransform):
         require(1 in (len(means), len(stds)) or len(means) == len(stds), "mean and std differ in length.")
         require(min(stds) > 0, f"std must be above 0, not {std}.")
         self.mean, self.std = (array.copy() for array in np.broadcast_arrays(means, stds))
-        self.expects_bytes = scale is None and max(*means, *stds) <= _MOST_FOR_UNIT_RANGE
-        scale = (1 / 255 if self.expects_bytes else 1) if scale is None else scale
+        usual = scale == 1 / 255 and not was_given(self, "scale")
+        self.expects_bytes = usual and max(*means, *stds) <= _MOST_FOR_UNIT_RANGE
+        scale = 1 if usual and not self.expects_bytes else scale
         self.scale, self.layout, self.padding = finite_numbers("scale", scale)[0], layout, padding
         self.channels_first = layout == "CHW"
         self.levels = [Levels(scale / std, -mean / std) for mean, std in zip(self.mean, self.std, strict=True)]

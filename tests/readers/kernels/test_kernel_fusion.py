@@ -147,7 +147,9 @@ def test_random_chains_with_targets_exif_min_size_and_bytes_as_output(seed, rend
             }
             labels.update(points=np.float32([[2, 3, 2]]), polygons=[np.float32([[0, 0], [5, 1], [3, 4]])])
             data.append({"image": file, **(labels if labelled else {})})
-        decode = {"decode_image": {"min_size": rng.choice([None, 4, 15, 30]), "exif": rng.choice([True] * 9 + [None])}}
+        decode = {
+            "decode_image": {"min_size": rng.choice([None, 4, 15, 30]), **rng.choice([{"exif": True}] * 9 + [{}])}
+        }
         steps = random_steps(rng, 3)[: rng.choice([None, -1])]
         same_on_every_path(config_of("memory", decode, *steps, data=data, on_error="skip", max_bad_share=1, spec=roles))
     assert min(map(rendered.count, (bytes, tuple, np.ndarray))) > 5
