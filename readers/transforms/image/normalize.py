@@ -30,7 +30,7 @@ class Normalize(ImageTransform):
     Args:
         mean: One number, or one for each channel.
         std: The same.
-        scale: If it is not given: 1/255, or 1 if `mean` or `std` is above 10 and so counts in levels. Images that are not
+        scale: Unless given, 1/255, or 1 if `mean` or `std` is above 10 and so counts in levels. Images that are not
             from 0 to 255, such as floats up to 1, need it.
         layout: The order of channels, height and width in the result.
         padding: After `resize_pad`, the value that the padded columns get. Without it they are treated as pixels.
