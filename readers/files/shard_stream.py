@@ -86,7 +86,7 @@ class ShardStream(FileReader):
         return numbered(self._chunks(records, run.epoch, rows), start)
 
     def _chunks(self, records: Iterator[Record], epoch: Epoch, rows: int) -> Iterator[Chunk]:
-        count, pulled, held, error = 0, [], 0, None
+        count, pulled, held, error = 0, list[Record](), 0, None
 
         def chunk() -> Chunk:
             tickets = Chunk.tickets(np.arange(count, count + len(pulled)))

@@ -184,7 +184,7 @@ class _Database:
         numbers = range(1, self.count + 1, 1 + self.count // 8)
         self.some_labels: list[bytes | None] = self.get(*(_LABEL_KEY % n for n in numbers))
         outside = (_IMAGE_KEY % number for number in (0, self.count + 1))
-        self.uncounted = next((key.decode() for key in outside if self.get(key) != [None]), "")
+        self.uncounted: str = next((key.decode() for key in outside if self.get(key) != [None]), "")
         self.handle = None  # Nothing stays open for a fork to inherit.
 
     def __getstate__(self) -> dict[str, Any]:
