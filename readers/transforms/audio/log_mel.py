@@ -79,13 +79,19 @@ class LogMel(SoundTransform):
         require_count("bands", bands)
         load_opencv()
         self.use_field(field, 16000 if preset == "whisper" else rate, changes=False)
-        given = {"scale": scale, "low": low, "preemphasis": preemphasis, "floor": floor, "seconds": seconds}
+        given: dict[str, Any] = {
+            "scale": scale,
+            "low": low,
+            "preemphasis": preemphasis,
+            "floor": floor,
+            "seconds": seconds,
+        }
         chosen = _PRESETS[preset] | {k: v for k, v in (given | {"time_first": time_first}).items() if v is not None}
         window, hop = (int(self.rate * ms / 1000 + 1e-6) for ms in (window_ms, hop_ms))
         require(window > 1 and hop > 0, "window_ms and hop_ms are in milliseconds, and must span some samples.")
         n_fft = n_fft or (1 << (window - 1).bit_length() if preset == "kaldi" else window)
         require(n_fft >= window, f"n_fft must be at least the window's {window} samples. Raise it, or lower window_ms.")
-        low, high = chosen["low"], self.rate / 2 if high is None else high
+        low, high = float(chosen["low"]), self.rate / 2 if high is None else high
         require(0 <= low < high <= self.rate / 2, f"low and high must rise, from 0 to at most {self.rate / 2:g} Hz.")
         require(power > 0 and chosen["floor"] > 0, "power and floor must be above 0.")
         self.bank = FilterBank(
