@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ...readers.storage.urls import shown
+from ...readers.errors import without_secrets
 from .keys import Config
 from .references import with_variables_kept
 from .yaml_file import dump
@@ -13,7 +13,6 @@ _SECRET_NAME = re.compile(
     r"|((hf|hub|api|auth|use_auth|access|session|sas|bearer|wandb)_)?token",
     re.IGNORECASE,
 )
-_URL = re.compile(r"\w+://\S+")
 
 
 def is_secret(name: Any, value: Any) -> bool:
@@ -49,4 +48,4 @@ def _scrubbed(value: Any, secrets: list[str], name: Any = "") -> Any:
         return "(hidden)"
     for secret in secrets:  # References may have copied it. A short one would match by chance.
         value = value.replace(secret, "(hidden)") if len(secret) >= 8 else value
-    return _URL.sub(lambda url: shown(url[0]), value)
+    return without_secrets(value)

@@ -4,6 +4,8 @@ import argparse
 
 from . import train
 
+RUNS_A_PROGRAM = True
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     train.add_arguments(parser)

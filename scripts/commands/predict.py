@@ -5,6 +5,8 @@ from pathlib import Path
 
 from . import train
 
+RUNS_A_PROGRAM = True
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     train.add_arguments(parser)

@@ -16,6 +16,8 @@ from ..training.sections import Sections, read_sections
 from .preview.objects import color_of
 from .preview.page import render_page
 
+RUNS_A_PROGRAM = True
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser, mode=False)

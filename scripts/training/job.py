@@ -16,6 +16,7 @@ from tqdm import tqdm
 from ...readers.decorators.collate import batch_length
 from ...readers.engine import shares_of, walk
 from ...readers.engine.randomness import derive
+from ...readers.errors import printable
 from ...readers.pytorch import TorchLoader
 from ...readers.pytorch.in_step import from_all_ranks
 from ...registry import reader_main
@@ -120,7 +121,7 @@ class Job(ExitStack):
 
     def say(self, text: str) -> None:
         if self.rank == 0:
-            Bar.write(text, sys.stdout)
+            Bar.write(printable(text), sys.stdout)
             sys.stdout.flush()
 
     def bar(self, name: str, total: int | None, done: int = 0) -> Bar:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 
 from ...readers import StateError
+from ...readers.errors import without_secrets
 from ...readers.host.opencv import cv2
 from ...readers.pytorch.in_step import from_all_ranks
 from . import checkpoint
@@ -61,7 +62,7 @@ def predict(job: Job, name: str, out: Path | None = None) -> list[dict[str, Any]
             output = task.run(task.model, taken.batch)
             origins = taken.origins()
             for row, made in enumerate(readout.predictions(output, taken.batch, taken.size) if counts else ()):
-                path = {"path": taken.batch["path"][row]} if isinstance(taken.batch.get("path"), list) else {}
+                path = {"path": without_secrets(str(taken.batch["path"][row]))} if "path" in taken.batch else {}
                 turns.append(len(rows) if is_sharded(loader) else number)
                 if "mask" in made:
                     made["mask"] = _write_mask(out.parent / "masks" / f"{job.rank}-{len(rows):06}.png", made["mask"])
