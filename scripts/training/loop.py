@@ -42,6 +42,7 @@ class Training:
         self.total_steps = self._total_steps()
         self.optimizing = Optimizing(job, self.task, self.total_steps, self.goal)
         self.progress, self.path = Progress(), job.output / "checkpoint.pt"
+        self._remembered = settings.remembered(job.sections, self.loader.reader.reader)
         self._journal: Journal | None = None
         self._latest: list[Taken] = []
         if self.path.exists():
@@ -76,7 +77,7 @@ class Training:
         return min(filter(None, (by_epochs, self.settings.steps)), default=None)
 
     def _resume(self, saved: dict[str, Any]) -> None:
-        now = settings.remembered(self.job.sections)
+        now = self._remembered
         if changed := list(settings.changes(saved.get("settings", now), now)):
             words = (f"{self.job.config.place(tuple(key.split('.')))}{how}" for key, how in changed)
             raise StateError(f"{'; '.join(words)}. A run can only be made longer.")
@@ -218,7 +219,7 @@ class Training:
             readers=from_all_ranks(self.loader.state_dict()),
             eval_reader=self._eval_state,
             progress=asdict(self.progress),
-            settings=settings.remembered(self.job.sections),
+            settings=self._remembered,
         )
 
     def _write(self, name: str, **more: Any) -> None:

@@ -5,20 +5,31 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...readers import ReaderBase
+from ...readers.engine.chain import given_options, walk
 from ...registry.config.public import is_secret
 from .sections import Sections
 
 #: These change neither the losses nor which model is the best.
 _FREE = ("output", "device", "find_unused_parameters", "save_every", "log_every", "loggers", "report_samples")
-_MAY_GROW = ("Trainer.epochs", "Trainer.steps", "Trainer.patience")
+_MAY_GROW = ("Trainer.epochs", "Trainer.steps", "Trainer.patience", "TrainReader.take.count")
 
 
-def remembered(sections: Sections) -> dict[str, Any]:
+def remembered(sections: Sections, reader: ReaderBase) -> dict[str, Any]:
     """By dotted key. Text is hashed, since it may be a secret."""
     parts = {"Model": sections.model, "Loss": sections.loss, "Optimizer": sections.optimizer}
     values = {name: part and vars(part) for name, part in {**parts, "Scheduler": sections.scheduler}.items()}
     values["Metrics"] = {name: vars(metric) for name, metric in sections.metrics.items()}
     values["Trainer"] = {name: value for name, value in vars(sections.trainer).items() if name not in _FREE}
+    # A reader's state goes on with another batch size or other weights, but the losses would differ.
+    values["TrainReader"] = {}
+    for step in walk(reader):
+        if not isinstance(elastic := getattr(step, "elastic", None), tuple) or not elastic:
+            continue
+        options = given_options(step, defaults=True)
+        name = step.facts.label or step.step_name
+        name += f"#{len(values['TrainReader'])}" if name in values["TrainReader"] else ""
+        values["TrainReader"][name] = {option: options.get(option) for option in elastic}
     return dict(_leaves("", values))
 
 
