@@ -121,3 +121,21 @@ def test_many_rows_at_once_are_those_read_alone(tmp_path):
     np.save(tmp_path / "a.npy", np.arange(4000, dtype=">i2"))
     [batch] = r.Batch(r.TokenFile(tmp_path / "a.npy", 10, stride=7), 1000)
     assert batch["input_ids"].tolist() == [list(range(first, first + 10)) for first in range(0, 3991, 7)]
+
+
+@pytest.mark.oracle
+def test_megatron_reads_our_files_and_we_read_its_own(tmp_path):
+    theirs = pytest.importorskip("megatron.core.datasets.indexed_dataset")
+    documents = [list(range(size, 2 * size)) for size in range(1, 9)]
+    with TokenWriter(tmp_path / "ours", "uint16") as writer:
+        for ids in documents:
+            writer.write({"input_ids": ids})
+    opened = theirs.IndexedDataset(str(tmp_path / "ours"))  # Its arrays are valid only while it lives.
+    assert [ids.tolist() for ids in opened[:]] == documents
+    builder = theirs.IndexedDatasetBuilder(str(tmp_path / "theirs.bin"), np.int32)
+    for ids in documents:
+        builder.add_document(np.array(ids), [1, len(ids) - 1])
+    builder.finalize(str(tmp_path / "theirs.idx"))
+    for name in ("input_ids", "segment_ids"):
+        ours, other = (values(r.TokenFile(tmp_path / part, 6, segments=True), name) for part in ("ours", "theirs"))
+        assert ours == other
