@@ -86,7 +86,8 @@ class LogMel(SoundTransform):
             "floor": floor,
             "seconds": seconds,
         }
-        chosen = _PRESETS[preset] | {k: v for k, v in (given | {"time_first": time_first}).items() if v is not None}
+        given["time_first"] = time_first
+        chosen = _PRESETS[preset] | {name: value for name, value in given.items() if value is not None}
         window, hop = (int(self.rate * ms / 1000 + 1e-6) for ms in (window_ms, hop_ms))
         require(window > 1 and hop > 0, "window_ms and hop_ms are in milliseconds, and must span some samples.")
         n_fft = n_fft or (1 << (window - 1).bit_length() if preset == "kaldi" else window)
