@@ -63,7 +63,7 @@ def json_schema(training: Mapping[str, Any] | None = None) -> Json:
 
 def _launch_section(kind: Any) -> Json:
     if isinstance(kind, list):
-        keys = {"properties": {REPLACE: True}, "additionalProperties": _launch_section(kind[0])}
+        keys: Json = {"properties": {REPLACE: True}, "additionalProperties": _launch_section(kind[0])}
     else:
         keys = {"properties": {**_properties(Schema(kind)), REPLACE: True}, "additionalProperties": False}
     return {"if": {"type": "object"}, "then": keys, "else": _either({"type": "null"})}

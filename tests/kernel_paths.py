@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import platform
 from contextlib import contextmanager
 
 import pytest
@@ -13,6 +14,8 @@ BUILT = importlib.util.find_spec("feedline.readers.kernels._native") is not None
 needs_kernels = pytest.mark.skipif(
     not BUILT and not os.environ.get("FEEDLINE_REQUIRE_EXTRAS"), reason="needs the compiled kernels"
 )
+#: Elsewhere OpenCV's resize rounds differently, so the kernels leave resizing to it.
+ON_X86 = platform.machine() in ("x86_64", "AMD64")
 COMPILED = ("on", "portable")
 
 

@@ -125,7 +125,7 @@ class Mix(Combiner):
     def resumed(self, epoch: Epoch, cursor: int, progress: list[int], source_cursor: int) -> Resumed:
         if not progress and cursor:
             raise StateError(
-                "mix has no one place in its readers, since the ranks read blocks of their own or an earlier release "
+                "mix cannot tell how far it has read, since the ranks read blocks of their own or an earlier release "
                 "began the run. Change the weights at the end of an epoch, or convert the data to token files."
             )
         if progress and progress[0] != (self.ticket_count(epoch) if self._has_laps else 0):

@@ -68,7 +68,7 @@ class Pooling(Collector):
         for samples, made, fill in self._pools(run, beginning, size):
             require(
                 (beginning + 1) * self._stride < 1 << 63,
-                f"{self.step_name} cannot record its place this far behind another step that pools. Merge the two.",
+                f"{self.step_name} cannot record its position this far behind another step that pools. Merge the two.",
             )
             barren += len(samples)
             if made is None:

@@ -107,8 +107,8 @@ class Tally:
         for total in self._bad_counts.values() if whole else ():
             self._raise_a_bug(total, 2)
             self._judge(total, 0)
-        if self.bad:
-            log.warning("Epoch %d had %d bad samples: %s", epoch, self.bad.total(), self.by_reason())
+        if count := self.bad.total():
+            log.warning("Epoch %d had %d bad sample%s: %s", epoch, count, "s" * (count > 1), self.by_reason())
         if self.notes:
             log.warning("Epoch %d: %s", epoch, "; ".join(f"{n} x {note}" for note, n in self.notes.most_common(20)))
 

@@ -91,7 +91,7 @@ class RecordFiles(ShardStream):
         if shard_by == "files":
             require(
                 len(paths) >= self.num_shards,
-                f"{len(paths)} files cannot be dealt to {self.num_shards} shards. Use shard_by: rows.",
+                f"{len(paths)} files are too few for {self.num_shards} shards. Use shard_by: rows.",
             )
             paths = paths[self.shard_id :: self.num_shards]
         self.files = open_all(paths, unpacks=True)

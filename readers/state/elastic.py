@@ -164,13 +164,15 @@ def _require_one_place(
         if later.facts.marks and not later.indexed and any(s.traits.rows == "cuts" and not s.indexed for s in between):
             stand = None
         if stand is None or not stand.exact or (later.traits.rows == "repeats" and not mixes):
-            raise StateError(f"{later.step_name} comes after {step.step_name}, and has no one place in it. {ways}.")
+            raise StateError(
+                f"{later.step_name} comes after {step.step_name}, and cannot tell how far it has read. {ways}."
+            )
         if mixes and later.traits.share and later.traits.share[1] > 1 and any(s.lossy for s in walk(spine[0])):
             raise StateError(
-                f"samples are dropped, so each rank has a place of its own. Use on_error: replace. {ways}."
+                f"samples are dropped, so the ranks have not read equally far. Use on_error: replace. {ways}."
             )
     if step not in placed or not (mixes or step.traits.share or placed[step].exact or not mid_epoch):
-        raise StateError(f"{step.step_name} has no one place in its source. {ways}.")
+        raise StateError(f"{step.step_name} cannot tell how far it has read. {ways}.")
 
 
 def _moved(

@@ -57,8 +57,8 @@ def restore_extras(
     if cursor and saved and not same_shards and (pooling := _pooling_a_shard(reader)):
         raise StateError(
             f"The state was saved mid-epoch by another shard. {pooling.step_name} makes other rows of each shard, so "
-            "each rank has a place of its own. Give each rank the state that it saved, or use one from the end of an "
-            "epoch."
+            "the ranks have not read equally far. Give each rank the state that it saved, or use one from the end of "
+            "an epoch."
         )
     counts = [count for _, count in shares]
     # Another rank's passes may be longer.

@@ -32,7 +32,7 @@ from .extras import restore_extras, save_extras
 from .upgrade import VERSION, upgraded
 
 _SEVERAL_SHARDS = (
-    "With several `shard` steps, the rest of an epoch cannot be dealt out anew. "
+    "With several `shard` steps, the rest of an epoch cannot be divided among other ranks. "
     "Give each rank the state that it saved, or use one from the end of an epoch."
 )
 
@@ -107,7 +107,7 @@ def _is_dealt_anew(reader: ReaderBase, shard: Any, state: Mapping[str, Any]) -> 
     if saved["used"] is None:
         raise StateError(
             f"The state was saved mid-epoch by shard {saved['id']} of {saved['count']}, and this is shard "
-            f"{shard.shard_id} of {shard.num_shards}. In this chain each rank has a place of its own, because "
+            f"{shard.shard_id} of {shard.num_shards}. In this chain the ranks have not read equally far, because "
             "samples are dropped, or are repeated, packed or reordered after `shard`. Give each rank the state that it "
             "saved, or use one from the end of an epoch. For a run that can change its ranks at any step, put `shard` "
             "after those steps, or convert text to token files."

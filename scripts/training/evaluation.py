@@ -89,9 +89,10 @@ class Evaluation:
             section, module = self._job.sections.metrics[name], type(metric).__module__
             targets = section.targets or [self._task.label]
             takes = section.takes or getattr(metric, "takes", None) or _usually_takes(module)
+            kwargs: dict[str, Any] = {}
             if takes == "text":
                 texts = texts or self.readout.texts(output, taken.batch)
-                args, kwargs = [texts, self.readout.expected_texts(taken.batch, names_in(targets)[0])], {}
+                args = [texts, self.readout.expected_texts(taken.batch, names_in(targets)[0])]
             elif takes == "objects":
                 args, kwargs = picked(targets, taken.batch, as_targets=True)
                 args = [self._in_pixels(each, taken) for each in (self.readout.objects(output), *args)]

@@ -33,7 +33,7 @@ class Taken(NamedTuple):
     size: int
 
     def rows(self, rows: list[int]) -> "Taken":
-        origins = partial(list, rows_of(self.origins(), rows, self.size))
+        origins: Callable[[], list[str]] = partial(list, rows_of(self.origins(), rows, self.size))
         return Taken(rows_of(self.batch, rows, self.size), origins, len(rows))
 
 

@@ -37,7 +37,7 @@ def train(job: Job, render: Render) -> None:
 
 def evaluate(job: Job, name: str) -> dict[str, Any]:
     path, task = _trained(job, name)
-    results = Evaluation(job, task, job.open("eval")).run()
+    results: dict[str, Any] = Evaluation(job, task, job.open("eval")).run()
     job.say(f"{path}  {in_words(results)}")
     if job.rank == 0:
         with checkpoint.replacing(job.output / "eval.json") as file:

@@ -18,7 +18,8 @@ _MAY_GROW = ("Trainer.epochs", "Trainer.steps", "Trainer.patience", "TrainReader
 def remembered(sections: Sections, reader: ReaderBase) -> dict[str, Any]:
     """By dotted key. Text is hashed, since it may be a secret."""
     parts = {"Model": sections.model, "Loss": sections.loss, "Optimizer": sections.optimizer}
-    values = {name: part and vars(part) for name, part in {**parts, "Scheduler": sections.scheduler}.items()}
+    parts["Scheduler"] = sections.scheduler
+    values: dict[str, Any] = {name: part and vars(part) for name, part in parts.items()}
     values["Metrics"] = {name: vars(metric) for name, metric in sections.metrics.items()}
     values["Trainer"] = {name: value for name, value in vars(sections.trainer).items() if name not in _FREE}
     # A reader's state goes on with another batch size or other weights, but the losses would differ.

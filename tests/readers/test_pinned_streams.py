@@ -15,6 +15,7 @@ import yaml
 from feedline.readers.engine.chain import walk
 from feedline.registry import load_config, reader_main
 from feedline.registry.names import BUILT_IN
+from kernel_paths import ON_X86
 from support import ROOT, needs
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -121,7 +122,7 @@ def test_a_pinned_chain_continues_from_its_stored_state(name, folder, monkeypatc
         reader.load_state_dict(about["state"])
         found = following(reader)
     assert list(found) == list(expected)
-    same_rounding = about["opencv"] == cv2.__version__ and name not in ROUNDED_BY_CPU
+    same_rounding = ON_X86 and about["opencv"] == cv2.__version__ and name not in ROUNDED_BY_CPU
     for key, value in found.items():
         assert_same(value, expected[key], same_rounding, key)
 

@@ -31,7 +31,7 @@ class ArrayFiles(FileReader):
         self._open: dict[int, Mapping[str, Any]] = {}
         self._owner = os.getpid()
         first = self._file(0)
-        self.columns = dict(columns) if isinstance(columns, Mapping) else {n: n for n in names_in(columns or first)}
+        self.columns = dict(columns) if isinstance(columns, Mapping) else {n: n for n in names_in(columns or [*first])}
         require(self.columns, f"{self.paths[0]} has no arrays with a row for each sample.")
         self._spec: Spec = {}
         self.ends = np.cumsum([self._checked_length(which) for which in range(len(self.paths))])

@@ -64,7 +64,7 @@ class Index:
         number, offsets = self._between(self._offsets, self._sequences, first * size, (first + length) * size)
         if self._borders != self._sequences + 1:  # A document has several sequences, such as sentences.
             offsets = offsets[self._between(self._documents, self._borders, number, number + len(offsets))[1] - number]
-        return offsets // size - first
+        return np.asarray(offsets // size - first)
 
 
 def write_index(file: BinaryIO, lengths: Array, dtype: np.dtype[Any]) -> None:

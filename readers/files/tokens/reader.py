@@ -179,7 +179,7 @@ class TokenFile(FileReader):
 
 def _data_files(path: Paths) -> list[str]:
     found: list[str] = []
-    for name in map(os.fspath, [path] if isinstance(path, (str, os.PathLike)) else path):
+    for name in map(str, [path] if isinstance(path, (str, os.PathLike)) else path):
         inside = os.path.isdir(os.path.expanduser(name))
         matches = _matches(*(os.path.join(name, f"*.{end}") for end in ("bin", "npy"))) if inside else []
         require(matches or not inside, f"{name} has no .bin or .npy file. Name the token files.")

@@ -26,11 +26,11 @@ class ChatTemplate:
             **_json_beside(tokenizer, "tokenizer_config.json"),
         }
         marks = {name: mark.get("content") if isinstance(mark, dict) else mark for name, mark in settings.items()}
-        self.variables = {
+        self.variables: dict[str, Any] = {
             name: mark for name, mark in marks.items() if name.endswith("_token") and isinstance(mark, str)
         }
         own = read_small(expand(file)[0], "a template") if file else file_beside(tokenizer, "chat_template.jinja")
-        found = own.decode("utf-8-sig").replace("\r\n", "\n") if own else settings.get("chat_template")
+        found: Any = own.decode("utf-8-sig").replace("\r\n", "\n") if own else settings.get("chat_template")
         found = found or _json_beside(tokenizer, "chat_template.json").get("chat_template")
         self._sources: dict[str, str] = (
             {each["name"]: each["template"] for each in found} if isinstance(found, list) else {"default": found}
@@ -40,9 +40,8 @@ class ChatTemplate:
             f"The tokenizer {shown(tokenizer)} has no chat template. Name an instruction-tuned model's tokenizer, or "
             "give a Jinja file as `template`.",
         )
-        self.digest = hashlib.sha256(json.dumps([self._sources, self.variables], sort_keys=True).encode()).hexdigest()[
-            :16
-        ]
+        described = json.dumps([self._sources, self.variables], sort_keys=True)
+        self.digest = hashlib.sha256(described.encode()).hexdigest()[:16]
         # One time for all workers and all renderings of a chat.
         self.variables = {"strftime_now": datetime.datetime.now().strftime, **self.variables, **variables}
         for source in self._sources.values():

@@ -55,7 +55,8 @@ def messages_of(value: Any, name: str, lone_role: str | None) -> list[Message]:
 
 def _message(given: Message) -> Message:
     message = {key: value for key, value in given.items() if key not in ("from", "value") and value is not None}
-    role, content = given.get("role", given.get("from")), given.get("content", given.get("value"))
+    role: Any = given.get("role", given.get("from"))
+    content = given.get("content", given.get("value"))
     message.update(role=_ROLES.get(role.lower(), role.lower()), content="" if content is None else content)
     if role == "function_call":
         calls = parsed(content)

@@ -40,7 +40,7 @@ class Tokenizer:
         data = read_small(path, "a tokenizer")
         self.digest, self._compiled = hashlib.sha256(data).hexdigest()[:16], hasattr(library.Tokenizer, "compile")
         try:
-            settings = {**json.loads(data), "padding": None, "truncation": None}
+            settings: dict[str, Any] = {**json.loads(data), "padding": None, "truncation": None}
             if settings["model"].get("dropout"):  # Its draws cannot be seeded.
                 settings["model"]["dropout"] = None
             if self._compiled:  # Its threads would not survive a fork, and the workers use the cores anyway.

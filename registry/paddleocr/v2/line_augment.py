@@ -128,5 +128,5 @@ class RandomOperations(ColorImageStep):
         elif kind == "posterize":
             return image & np.uint8(256 - (256 >> int(4 * self.level)))
         else:
-            return rand_augment.OPERATIONS[name](image, level)
+            return np.asarray(rand_augment.OPERATIONS[name](image, level))
         return np.asarray(cv2.warpAffine(image, matrix, (width, height), flags=sampling, borderValue=fill))

@@ -45,7 +45,7 @@ def _tokenizer(reader: ReaderBase, name: str) -> Any:
 
 
 def _figure(name: str, sample: Sample, tokenizer: Any) -> str:
-    ids, segments = sample[name], sample.get("segment_ids")
+    ids, segments = sample[name], sample.get("segment_ids", ())
     segments = segments if np.shape(segments) == ids.shape else np.ones(len(ids), np.int64)
     length = min(int(sample.get(f"{name}_length", len(ids))), int(np.count_nonzero(segments)))
     labels: Any = sample.get(f"{prefix_of(name)}labels")

@@ -150,5 +150,5 @@ def test_a_place_in_a_pool_holds_for_its_own_shard_only(steps):
 
     state, expected = after(build(0), 9)
     assert resumed(build(0), state) == expected
-    with pytest.raises(r.StateError, match="a place of its own"):
+    with pytest.raises(r.StateError, match="not read equally far"):
         resumed(build(1), state)

@@ -140,7 +140,7 @@ def test_a_filter_before_shard_gives_each_rank_a_place_of_its_own():
 
     reader = opened(0, 2)
     reader.read_next()
-    with pytest.raises(StateError, match="a place of its own"):
+    with pytest.raises(StateError, match="not read equally far"):
         opened(0, 3).load_state_dict(reader.state_dict())
 
 

@@ -10,7 +10,7 @@ from feedline.readers import ConfigError, kernels
 from feedline.readers.kernels import jpeg, render
 from feedline.readers.kernels.files import slices
 from feedline.readers.storage.locations import read_bytes
-from kernel_paths import kernels_set, needs_kernels
+from kernel_paths import ON_X86, kernels_set, needs_kernels
 from support import config_of, digests, encoded, picture, read, run_feedline
 
 EITHER = ["off", pytest.param("on", marks=needs_kernels)]
@@ -33,6 +33,7 @@ def test_a_mistyped_setting_is_refused():
 
 
 @needs_kernels
+@pytest.mark.skipif(not ON_X86, reason="the kernels resize on x86 only")
 @pytest.mark.parametrize(("module", "trial"), [(jpeg, "_agrees_with_libjpeg"), (render, "_agrees_with_opencv")])
 def test_a_kernel_that_disagrees_with_its_library_is_not_used(module, trial, monkeypatch):
     data = [{"image": encoded(picture(), ".jpg")}]

@@ -15,7 +15,7 @@ from feedline.readers import DataError, Profiler, kernels
 from feedline.readers.engine.chain import walk
 from feedline.readers.kernels import jpeg, render
 from feedline.registry import reader_main
-from kernel_paths import COMPILED, kernels_set, needs_kernels
+from kernel_paths import COMPILED, ON_X86, kernels_set, needs_kernels
 from support import config_of, digests, encoded, picture
 
 pytestmark = needs_kernels
@@ -32,6 +32,8 @@ def rendered(monkeypatch):
         seen.extend(type(image) for image, done in zip(images, result.done, strict=True) if done)
         return result
 
+    if not ON_X86:
+        pytest.skip("the kernels resize on x86 only")
     with kernels_set("portable"):
         assert render.resizes()  # Its trial is made once, and is not to be counted.
     monkeypatch.setattr(render, "render", watched)

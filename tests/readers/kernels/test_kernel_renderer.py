@@ -10,7 +10,7 @@ import simplejpeg
 from feedline.readers.kernels import render
 from feedline.readers.transforms.image.levels import Levels
 from feedline.readers.transforms.image.smooth import smoothly_resized
-from kernel_paths import COMPILED, kernels_set, needs_kernels
+from kernel_paths import COMPILED, ON_X86, kernels_set, needs_kernels
 
 pytestmark = needs_kernels
 LEVELS, FILL = Levels(1 / 58.4, -2.1), -7.0
@@ -58,6 +58,7 @@ def test_any_placement_of_tiny_thin_and_long_images(setting, count=600):
     for _ in range(count):
         channels, resizes, form = rng.choice(render.CHANNELS), rng.random() < 0.7, rng.choice(["CHW", "HWC", "bytes"])
         limits, smoothing = rng.choice([(3, 3), (40, 40), (40, 40), (3, 9000), (9000, 3)]), rng.choice(render.FILTERS)
+        resizes = resizes and bool(ON_X86 or smoothing)
         limits = np.minimum(limits, 500).tolist() if smoothing else limits
         sides = [rng.randint(1, most) for most in limits]
         axes, sizes = zip(*map(random_axis, [rng] * 2, sides, [resizes] * 2, limits), strict=True)

@@ -122,4 +122,4 @@ def test_the_command_reports_bad_samples_once(tmp_path):
         "  decorators: [cast: {dtype: int32, columns: [x]}]}"
     )
     done = run_feedline("profile", "-c", "c.yml", "-n", 20, cwd=tmp_path)
-    assert (done.returncode, done.stderr.count("had 1 bad samples")) == (0, 1)
+    assert (done.returncode, done.stderr.count("had 1 bad sample:")) == (0, 1)

@@ -83,7 +83,7 @@ def test_a_length_that_looks_like_gzip_is_a_length(tmp_path):
 def test_files_are_dealt_to_shards(abc):
     shards = [xs(rows_of("tfrecord", abc, shard_by="files", num_shards=2, shard_id=s)) for s in range(2)]
     assert shards == [[0, 1, 2, 3, 4, 20, 21, 22, 23], [10, 11, 12]]
-    with pytest.raises(ConfigError, match="3 files cannot be dealt to 4 shards"):
+    with pytest.raises(ConfigError, match="3 files are too few for 4 shards"):
         TFRecord(abc, shard_by="files", num_shards=4, shard_id=0)
 
 
