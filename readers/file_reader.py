@@ -43,7 +43,7 @@ class FileReader(ReaderBase):
         return None
 
     def records(self) -> Iterator[Any]:
-        """A stream's raw records, from the start. It runs in the calling process, and may take `epoch`."""
+        """A stream's raw records, from the start. It runs in the main process, and may take `epoch`."""
         raise ConfigError(f"{type(self).__name__} needs __len__ and read(self, index), or else records(self).")
 
     def parse(self, record: Any) -> Sample:

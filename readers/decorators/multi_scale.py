@@ -18,7 +18,16 @@ SIZE = "batch image size"
 
 
 class ResizeForBatch(ResizePad):
-    """`resize_pad` to the size that a later `multi_scale` gives the sample's batch, or without one to `size`."""
+    """Does what `resize_pad` does, to the size that a later `multi_scale` gives the sample's batch.
+
+    Args:
+        size: [height, width] for when no `multi_scale` follows.
+        fill: The value of the padding.
+        field: The image.
+
+    Example:
+        - resize_for_batch: {size: [48, 320]}
+    """
 
     traits = Traits(reads="plan")
 
@@ -33,10 +42,18 @@ class ResizeForBatch(ResizePad):
 
 
 class MultiScale(Batch):
-    """Makes batches whose images have one of the `sizes`, each [height, width]. It needs `resize_for_batch` before it.
+    """Makes batches whose images have one of several sizes. It needs `resize_for_batch` before it.
 
-    `batch_size` is one number, or one for each size. An epoch has equally many batches of each size, in a random
-    order. All are full: the last are filled up with the first samples, drawn anew. `lists` is as for `batch`.
+    An epoch has equally many batches of each size, in a random order. All are full: the last are filled up with the
+    first samples, drawn anew.
+
+    Args:
+        sizes: A list of [height, width].
+        batch_size: One number, or one for each size.
+        lists: The fields that stay lists, as in `batch`.
+
+    Example:
+        - multi_scale: {sizes: [[32, 320], [48, 320]], batch_size: [96, 64]}
     """
 
     traits = Traits(order="by_epoch")

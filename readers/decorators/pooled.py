@@ -137,7 +137,7 @@ class Pooling(Collector):
 class PooledDecorator(Pooling):
     """Subclasses define `regroup(samples, rng)`, which turns a list of `pool` samples into any number of rows.
 
-    It runs in the calling process, while workers do the steps before it. An epoch's last pool may be smaller.
+    It runs in the main process, while workers do the steps before it. An epoch's last pool may be smaller.
     Nothing may carry over from one call to the next: resuming reads only the pool that was in use.
     """
 

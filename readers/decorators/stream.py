@@ -16,7 +16,7 @@ from ..errors import require
 class StreamDecorator(Collector):
     """Subclasses define the generator `decorate(samples)`, which may reorder, merge, split or drop.
 
-    It runs in the calling process with `random` and `np.random` seeded for the epoch, while workers do the steps
+    It runs in the main process with `random` and `np.random` seeded for the epoch, while workers do the steps
     before it. Resuming replays the epoch, and the length is unknown unless a subclass defines `row_count`.
     """
 

@@ -96,8 +96,14 @@ class _Cifar(FileReader):
 class Cifar10(_Cifar):
     """CIFAR-10, held in memory. Yields `image`, a 32 x 32 x 3 RGB array, and `label`.
 
-    `path` is the folder or the .tar.gz of the Python or binary version. `split` defaults to train in training and
-    to test otherwise. Batch files that `path` names directly are read whatever the split.
+    Args:
+        path: The folder or the .tar.gz of the Python or binary version. Batch files that it names directly are read
+            whatever the split.
+        split: By default `train` in training, and `test` otherwise.
+
+    Example:
+        reader_function: cifar10
+        path: cifar-10-python.tar.gz
     """
 
     label_keys = (("label", "labels"),)
@@ -105,7 +111,16 @@ class Cifar10(_Cifar):
 
 
 class Cifar100(_Cifar):
-    """CIFAR-100, with the options of `cifar10`. Yields `image`, `coarse_label` and `fine_label`."""
+    """CIFAR-100, held in memory. Yields `image`, `coarse_label` and `fine_label`.
+
+    Args:
+        path: The folder or the .tar.gz of the Python or binary version.
+        split: By default `train` in training, and `test` otherwise.
+
+    Example:
+        reader_function: cifar100
+        path: cifar-100-python.tar.gz
+    """
 
     label_keys = (("coarse_label", "coarse_labels"), ("fine_label", "fine_labels"))
     _files = ("train", "test")

@@ -20,8 +20,15 @@ from .file import LOST, PREFIX, MindRecordFile
 class MindRecord(FileReader):
     """MindSpore's MindRecord files, in versions 2.0 and 3.0. The .db files are not needed.
 
-    The path of any shard opens its whole set, and a list opens exactly its files. Yields the fields of the schema,
-    with their types and shapes; `columns` selects some.
+    Yields the fields of the schema, with their types and shapes.
+
+    Args:
+        path: Any shard, which opens its whole set, or a list, which opens exactly its files.
+        columns: The fields to read. By default, all.
+
+    Example:
+        reader_function: mindrecord
+        path: data/train.mindrecord0
     """
 
     traits = Traits(unsaved=("path",))

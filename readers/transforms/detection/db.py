@@ -18,8 +18,17 @@ MAPS = ("shrink_map", "shrink_mask", "threshold_map", "threshold_mask")
 class DBTargets(ImageTransform):
     """Draws `shrink_map`, `shrink_mask`, `threshold_map` and `threshold_mask`, float32 at the image's size.
 
-    Put it before `normalize`. Each polygon is clipped to the image, and offset by area x (1 - `shrink_ratio`²) /
-    perimeter. One that is less than `min_size` wide or high, or that shrinks away, is counted and set in `ignore`.
+    Put it before `normalize`. Each polygon is clipped to the image. One that shrinks away is counted and set in
+    `ignore`.
+
+    Args:
+        shrink_ratio: A polygon is offset by area x (1 - `shrink_ratio`²) / perimeter.
+        min_size: A polygon that is less wide or high is counted and set in `ignore`.
+        thresholds: The lowest and the highest value of `threshold_map`.
+        field: The image.
+
+    Example:
+        - db_targets: {shrink_ratio: 0.4}
     """
 
     def __init__(

@@ -18,11 +18,19 @@ _MOST_PASTED, _TRIES = 30, 50
 
 
 class PasteText(PartnerTransform, ImageTransform):
-    """Cuts `share` of the polygons (1 to 30) from a random other page, and pastes them at random places and angles.
+    """Cuts polygons of text from a random other page, and pastes them at random places and angles.
 
-    Their `polygons`, `texts` and `ignore` flags are appended, and all polygons are then clipped to the page. With
-    `avoid_text`, a patch that finds no place clear of all polygons is left out. The other page has only
-    quadrilaterals. It comes from the steps before this one, less the last `bypass`.
+    Their `polygons`, `texts` and `ignore` flags are appended, and all polygons are then clipped to the page. The other
+    page has only quadrilaterals.
+
+    Args:
+        share: The share of the other page's polygons to take: at least 1, and at most 30.
+        avoid_text: Leave out a patch that finds no place clear of all polygons.
+        prob: The probability that a page gets any.
+        bypass: The other page comes from the steps before this one, less this many.
+
+    Example:
+        - paste_text: {share: 0.2}
     """
 
     def __init__(

@@ -13,11 +13,20 @@ from .layout import channels_first, is_fresh
 
 
 class Mixup(Transform):
-    """After `batch`: mixes each image with the one before it, and makes `label` float32 shares of `num_classes`.
+    """After `batch`: mixes each image with the one before it, and turns the labels into float32 shares of the classes.
 
-    The batch draws its own image's share from Beta(`alpha`, `alpha`). With `cutmix_alpha`, half of the batches (all,
-    if `alpha` is 0) get a rectangle of the other image instead, and its area is the share. `prob` is the chance that
-    a batch is mixed at all. `label_smoothing` spreads that much of each label evenly over the classes.
+    Args:
+        num_classes: The number of classes.
+        alpha: Each batch draws the share of an image's own pixels from Beta(`alpha`, `alpha`).
+        cutmix_alpha: The same for CutMix. Half of the batches (all, if `alpha` is 0) then get a rectangle of the other
+            image instead.
+        label_smoothing: Spreads that much of each label evenly over the classes.
+        prob: The probability that a batch is mixed at all.
+        field: The images.
+        label: The field of the class numbers.
+
+    Example:
+        - mixup: {num_classes: 1000, alpha: 0.2, cutmix_alpha: 1.0}
     """
 
     def __init__(

@@ -13,11 +13,21 @@ from ..partners import PartnerTransform
 
 
 class JoinTextLines(PartnerTransform, ImageTransform):
-    """With the probability `prob`, appends up to `count` random other lines to a line's `image` and `label`.
+    """Appends random other text lines to a line's `image` and `label`.
 
-    It stops before the label would exceed `max_length`, or the image the proportions of `size`, to whose height the
-    parts are scaled. The others come from the steps before this one, less the last `bypass`. Put it after
-    decode_image and before encode_text, and before shard if the others are to come from all of the data.
+    Put it after `decode_image` and before `encode_text`, and before `shard` if the others are to come from all of the
+    data.
+
+    Args:
+        size: [height, width]. The parts are scaled to that height, and joining stops at these proportions.
+        max_length: Joining stops before the label would be longer.
+        prob: The probability that a line gets others.
+        count: The most lines to append.
+        separator: The text between the labels.
+        bypass: The other lines come from the steps before this one, less this many.
+
+    Example:
+        - join_text_lines: {size: [48, 320], count: 2}
     """
 
     def __init__(

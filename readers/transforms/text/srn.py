@@ -13,11 +13,20 @@ from ..image.base import ImageTransform, height_and_width
 
 
 class SRNInputs(ImageTransform):
-    """Makes an image SRN's input: float32 grey values from 0 to 255, shaped 1 x height x width as in `size`.
+    """Makes an image SRN's input: float32 grey values from 0 to 255, shaped 1 x height x width.
 
-    The text is resized to 1, 2 or 3 times the height, or else to the full width; `color` is the order of its channels.
-    Adds the constants `encoder_word_pos`, `gsrm_word_pos`, `bias1` and `bias2`. After `encode_text`, whose
-    `pad_value` must be SRN's end mark, it adds `lbl_weight`: 1 on the characters, and the end mark's id after them.
+    Adds the constants `encoder_word_pos`, `gsrm_word_pos`, `bias1` and `bias2`. After `encode_text`, whose `pad_value`
+    must be SRN's end mark, it adds `lbl_weight`: 1 on the characters, and the end mark's id after them.
+
+    Args:
+        size: [height, width]. The text is resized to 1, 2 or 3 times the height, or else to the full width.
+        num_heads: The model's number of attention heads.
+        max_length: The longest label.
+        color: The order of the image's channels.
+        field: The image.
+
+    Example:
+        - srn_inputs: {size: [64, 256]}
     """
 
     def __init__(
