@@ -18,6 +18,7 @@ TRAINS = [pytest.mark.slow, pytest.mark.timeout(300), needs("torch", "accelerate
 RUNNABLE = {
     "../README": TRAINS,
     "tutorial": TRAINS,
+    "trainers": [*TRAINS, needs("lightning", "transformers")],
     "concepts": [],
     "config": [],
     "custom-readers": [],
@@ -104,3 +105,7 @@ def reference_faults(name):
             given = step[name] if isinstance(step, dict) else None
             return faults | (given.keys() - options if isinstance(given, dict) else set())
     return faults | {"Example"}
+
+
+def test_every_step_has_a_line_for_each_option_and_an_example():
+    assert {name: faults for name in BUILT_IN if (faults := reference_faults(name))} == {}
