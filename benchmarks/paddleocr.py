@@ -2,7 +2,7 @@
 
     python benchmarks/paddleocr.py --python OTHER/bin/python --ppocr paddleocr-3.7.0
 
-Both loaders run in that interpreter, which needs feedline and what docs/paddleocr.md lists. CPU time is that of the
+Both loaders run in that interpreter, which needs feedline and what CONTRIBUTING.md lists. CPU time is that of the
 caller and its two workers over whole epochs, after one to warm up, and includes making the Paddle tensors.
 """
 

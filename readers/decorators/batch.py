@@ -33,7 +33,7 @@ class Batch(DecoratedReader):
         lists: The fields that stay lists, with one value for each sample.
         collate: In place of those options, a function from the list of samples to a dict. It runs in the workers, and
             may take `rng`; otherwise `random` and `np.random` are seeded for each batch.
-        global_batch_size: In place of `batch_size`, the samples of all of `shard`'s shards together. Over an index,
+        global_batch_size: In place of `batch_size`, the samples of all ranks together. With an indexed reader,
             a step then holds the same samples for any number of ranks.
 
     Example:

@@ -23,7 +23,7 @@ class Shard(Reorder):
     Args:
         num_shards: The number of ranks. 1 lets each rank read everything.
         shard_id: This rank's number, from 0.
-        remainder: For the last samples, if they do not go round: `pad` repeats samples so that all shards are equal
+        remainder: If the samples do not divide evenly: `pad` repeats a few so that all shards are equal
             (the default in training), `drop` leaves them out, and `keep` lets shards differ by one.
         mask: Names a new boolean field that is False on padding, and makes `pad` the default.
         mode: The section's mode, which a config supplies.

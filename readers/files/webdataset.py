@@ -43,7 +43,7 @@ class WebDataset(RecordFiles):
         shard_id: Which of them this is.
         max_record_bytes: A larger record is a bad sample.
         read_metadata: Makes samples of top-level names of the form `__x__` too.
-        cache_mb: The room in the temporary folder for files that the workers inflate. With 0 the caller does that.
+        cache_mb: The room in the temporary folder for files that workers inflate. With 0, the main process does.
 
     Example:
         reader_function: webdataset

@@ -36,7 +36,7 @@ class Coco(FileReader):
         classes: Fixes the labels' order, as a list of names or ids, or as another annotation file.
         drop_empty: Leave out the images without a box.
         swap_sides: Whether keypoints that are named left and right, or L and R, change places in a mirror image.
-        encoding: The file's.
+        encoding: The text encoding of the JSON file.
 
     Example:
         reader_function: coco

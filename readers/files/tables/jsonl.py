@@ -67,7 +67,7 @@ class JSONL(ShardStream, TextTable):
         scan: False spares a stream the first pass. Values then stay as JSON has them.
         shuffle_files: Gives a stream's files a new order each epoch.
         max_line_bytes: A longer line is an error.
-        cache_mb: The room in the temporary folder for files that the workers inflate. With 0 the caller does that.
+        cache_mb: The room in the temporary folder for files that workers inflate. With 0, the main process does.
 
     Example:
         reader_function: jsonl

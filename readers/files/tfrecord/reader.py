@@ -40,7 +40,7 @@ class TFRecord(RecordFiles):
         num_shards: Their number, if it is not the launcher's.
         shard_id: Which of them this is.
         max_record_bytes: A larger record is a bad sample.
-        cache_mb: The room in the temporary folder for files that the workers inflate. With 0 the caller does that.
+        cache_mb: The room in the temporary folder for files that workers inflate. With 0, the main process does.
 
     Example:
         reader_function: tfrecord

@@ -1,4 +1,4 @@
-"""Each random operator beside PaddleOCR's own, over many draws. docs/paddleocr.md says what to install."""
+"""Each random operator beside PaddleOCR's own, over many draws. CONTRIBUTING.md says what to install."""
 
 import copy
 import importlib.util

@@ -1,4 +1,4 @@
-"""PaddleOCR's real tools/train.py on our loader, with a one-layer model. docs/paddleocr.md says what to install."""
+"""PaddleOCR's real tools/train.py on our loader, with a one-layer model. CONTRIBUTING.md says what to install."""
 
 import importlib.util
 import re
