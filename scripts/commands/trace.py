@@ -59,8 +59,10 @@ def _print_fields(title: str, sample: Sample) -> None:
         text = summary(value)
         if isinstance(value, np.ndarray) and value.size and value.dtype.kind in "biuf":
             finite = value[np.isfinite(value)]
-            text = f"{finite.min():.4g} to {finite.max():.4g}" if finite.size else "no number"
-            text += f", and {value.size - finite.size:,} NaN or infinite" * (finite.size < value.size)
+            text = f"all {value.size:,} values are NaN or infinite"
+            if finite.size:
+                text = f"{finite.min():.4g} to {finite.max():.4g}"
+                text += f", and {value.size - finite.size:,} NaN or infinite" * (finite.size < value.size)
         print(f"    {name}: {describe(value)}  {without_secrets(text)}")
 
 

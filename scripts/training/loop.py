@@ -49,7 +49,7 @@ class Training:
             try:
                 self._resume(checkpoint.read(self.path))
             except StateError as error:
-                remedy = "To start anew, delete it or change Trainer.output."
+                remedy = f"To start anew, delete {self.path} or change Trainer.output."
                 raise StateError(f"cannot resume from {self.path}: {error}\n{remedy}") from None
 
     def _monitored(self) -> tuple[str | None, str]:
@@ -91,7 +91,9 @@ class Training:
                 loader.load_state_dict(state)
             except StateError as error:
                 raise StateError(f"{section}: {error}") from None
-        self.progress = Progress(**saved.get("progress", {"step": saved["step"], "epoch": self.loader.epoch}))
+        self.progress = Progress(
+            **saved.get("progress", {"step": saved["step"], "epoch": self.loader.epoch, "batches": None})
+        )
         checkpoint.put_weights(self.task.model, saved["model"], self.path)
         self.optimizing.load_state_dict(saved, self.progress)
         self.job.say(f"resumed from {self.path} after step {self.progress.step}")
@@ -153,6 +155,7 @@ class Training:
                 break
             progress.waited += time.monotonic() - start
             self._step(group)
+            progress.batches = None if progress.batches is None else progress.batches + len(group)
             progress.seconds += time.monotonic() - start
             if limits.eval_every and progress.step % limits.eval_every == 0:
                 self._evaluate()
@@ -163,7 +166,7 @@ class Training:
         if not limits.eval_every:
             self._evaluate()
         self._bad_before = self._bad_samples()
-        progress.epoch += 1
+        progress.epoch, progress.batches = progress.epoch + 1, 0
         self._latest = []
         self._save()
 

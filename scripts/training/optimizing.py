@@ -80,10 +80,14 @@ class Optimizing:
         total = self._summed(sum(losses)) / len(group) / self._job.ranks
         if not math.isfinite(total):
             bad = [taken for taken, loss in zip(group, losses, strict=True) if not math.isfinite(loss)]
-            raise self.diverged(f"The loss is {str(total).replace('nan', 'NaN')}", progress.step + 1, bad)
+            first = next((at for at, loss in enumerate(losses) if not math.isfinite(loss)), 0)
+            what = f"The loss is {str(total).replace('nan', 'NaN')}"
+            raise self.diverged(what, progress.step + 1, bad, _how_to_trace(progress, first))
         norm = accelerator.clip_grad_norm_(self._learnt, self._job.sections.trainer.clip_norm or math.inf)
         if accelerator.scaler is None and not norm.isfinite():  # A scaler expects that, and skips the step.
-            raise self.diverged("The gradients are NaN or infinite", progress.step + 1, group)
+            raise self.diverged(
+                "The gradients are NaN or infinite", progress.step + 1, group, _how_to_trace(progress, 0)
+            )
         self._optimizer.step()
         self._optimizer.zero_grad()
         return {"loss": total, "learning_rate": float(self._optimizer.param_groups[0]["lr"] or 0)}
@@ -91,14 +95,14 @@ class Optimizing:
     def _summed(self, value: float) -> float:
         return float(sum(from_all_ranks(value)))
 
-    def diverged(self, what: str, step: int, group: list[Taken]) -> DivergedError:
+    def diverged(self, what: str, step: int, group: list[Taken], advice: str = "") -> DivergedError:
         origins = [
             origin for part in from_all_ranks([t.origins() for t in group]) for batch in part for origin in batch
         ]
         more = f" and {len(origins) - _MOST_NAMED} more" if len(origins) > _MOST_NAMED else ""
         return DivergedError(
-            f"{what} in step {step}, so training has stopped. The last checkpoint is kept. Check the batch's samples, "
-            f"or lower the learning rate. The samples: {', '.join(origins[:_MOST_NAMED])}{more}."
+            f"{what} in step {step}, so training has stopped. No checkpoint was overwritten. Check the batch's "
+            f"samples, or lower the learning rate. The samples: {', '.join(origins[:_MOST_NAMED])}{more}.{advice}"
         )
 
     def is_finite(self) -> bool:
@@ -116,3 +120,10 @@ class Optimizing:
         self._optimizer.load_state_dict({**saved["optimizer"], "param_groups": groups})
         if saved.get("scaler") and self._job.accelerator.scaler:
             self._job.accelerator.scaler.load_state_dict(saved["scaler"])
+
+
+def _how_to_trace(progress: Progress, within_step: int) -> str:
+    if progress.batches is None:
+        return ""
+    place = f"--epoch {progress.epoch} --step {progress.batches + within_step}"
+    return f" To look into it, run `feedline trace {place}` with the same config."

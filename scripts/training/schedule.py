@@ -11,6 +11,8 @@ class Progress:
     #: The optimizer's steps and the whole epochs so far.
     step: int = 0
     epoch: int = 0
+    #: The batches so far in this epoch, where that is known.
+    batches: int | None = 0
     #: The step of the latest evaluation, and the monitored value of each.
     evaluated: int = -1
     monitored: list[float] = field(default_factory=list)

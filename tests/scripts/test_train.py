@@ -311,7 +311,7 @@ def test_a_nan_loss_names_the_samples_and_keeps_the_checkpoint(feedline, tmp_pat
     rows[42]["x"][0] = float("nan")
     write_lines(tmp_path / "train.jsonl", rows)
     said = feedline("train", "TrainReader.decorators=[{batch: 8}]", code=1)
-    assert "NaN in step 6" in said
+    assert "NaN in step 6" in said and "`feedline trace --epoch 0 --step 5`" in said
     assert re.findall(r"train\.jsonl:(\d+)", said) == [str(line) for line in range(41, 49)]
     saved = torch.load("output/checkpoint.pt", weights_only=True)
     assert saved["step"] == 4 and all(each.isfinite().all() for each in saved["model"].values())
