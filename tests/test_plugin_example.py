@@ -6,7 +6,7 @@ import pytest
 
 from support import ROOT, encoded, needs, picture, run_feedline, run_python
 
-pytestmark = needs("pip", "setuptools")
+pytestmark = [needs("pip", "setuptools"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

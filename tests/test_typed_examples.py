@@ -7,6 +7,8 @@ import pytest
 
 from support import ROOT, needs, run_python
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: The library is checked strictly. Examples may leave annotations out, and their functions' bodies are still checked.
 LENIENT = "# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-calls, allow-subclassing-any\n"
@@ -15,6 +17,7 @@ EXCERPT = '# mypy: disable-error-code="name-defined, used-before-def, has-type"\
 DECLARED = """
 from feedline import __version__, load_config, reader_main, register
 from feedline.readers import Field, FileReader
+import pytest
 
 class Short(FileReader):
     spec = {"x": "int64"}

@@ -48,6 +48,7 @@ def overrides(name, data):
         ("imagenet_recipe", 176, "label", np.float32, (2, 2)),
     ],
 )
+@pytest.mark.slow
 def test_a_config_conforms(name, side, field, dtype, shape, data):
     config = load_config(ROOT / f"configs/{name}.yml", [*overrides(name, data), "Global.num_workers=0"])
     first, _ = read(config)

@@ -36,7 +36,7 @@ def test_run_prints_chain_spec_counts_and_speed(demo):
     ("override", "message"),
     [
         ("TrainReader.pth=x", "Did you mean 'path'"),
-        ("TrainReader.root=/nowhere/", "no image file at '/nowhere/train/"),
+        ("TrainReader.root=/nowhere/", "root '/nowhere/' is no folder"),
     ],
 )
 def test_a_mistake_gets_one_message(demo, override, message):
@@ -48,5 +48,5 @@ def test_a_mistake_gets_one_message(demo, override, message):
 
 def test_list_shows_names_with_options():
     output = run_feedline("list").stdout
-    assert "batch(batch_size, drop_last=false" in output
+    assert "batch(batch_size=null, drop_last=false" in output
     assert "label_list(path" in output

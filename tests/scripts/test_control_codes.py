@@ -68,6 +68,5 @@ def test_the_traceback_of_a_users_error(tmp_path):
 
 
 def test_version(capsys):
-    with pytest.raises(SystemExit, match="0"):
-        main(["--version"])
+    assert main(["--version"]) == 0
     assert re.fullmatch(r"feedline \d+\.\d+\S*\n", capsys.readouterr().out)

@@ -170,6 +170,7 @@ def test_a_model_with_its_own_loss_needs_no_more_keys(feedline):
     assert [row["prediction"] for row in lines("output/predictions.jsonl")] == [NAMES[n % 3] for n in range(5)]
 
 
+@pytest.mark.slow
 def test_one_score_for_two_classes_and_the_users_own_config_yml(feedline, tmp_path):
     write_lines(tmp_path / "train.jsonl", [row for row in points(48, 0) if row["label"] < 2])
     text = (
@@ -183,6 +184,7 @@ def test_one_score_for_two_classes_and_the_users_own_config_yml(feedline, tmp_pa
     assert (tmp_path / "config.yml").read_text() == text
 
 
+@pytest.mark.slow
 def test_a_masks_padding_is_ignored_and_its_scores_are_enlarged(feedline, tmp_path):
     import cv2
 
@@ -211,6 +213,7 @@ def test_a_masks_padding_is_ignored_and_its_scores_are_enlarged(feedline, tmp_pa
     assert cv2.imread(first["mask"], cv2.IMREAD_UNCHANGED).tolist() == [[0, 1], [0, 1]]
 
 
+@pytest.mark.slow
 def test_a_detector_gets_each_images_objects_without_padding_and_crowds(feedline, tmp_path):
     rows = [
         {"x": [0.0], "boxes": [[0, 0, 1, 1]] * n, "labels": [1] * n, "crowd": [False, True, False][:n]} for n in (1, 3)
@@ -244,6 +247,7 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.slow
 def test_stopped_anywhere_it_ends_as_the_unbroken_run(variant, feedline, monkeypatch, tmp_path):
     import torch
 
@@ -260,6 +264,7 @@ def test_stopped_anywhere_it_ends_as_the_unbroken_run(variant, feedline, monkeyp
         torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_stopped_in_an_evaluation_it_makes_that_again(feedline, monkeypatch):
     from feedline.scripts.training import report
 
@@ -274,12 +279,14 @@ def test_stopped_in_an_evaluation_it_makes_that_again(feedline, monkeypatch):
     assert lines() == lines("unbroken/metrics.jsonl")
 
 
+@pytest.mark.slow
 def test_accumulated_batches_make_the_steps_of_large_ones(feedline):
     feedline("train", "Model.options.dropout=0", "Trainer.accumulate=4")
     feedline("train", "Model.options.dropout=0", "TrainReader.decorators.batch=32", "Trainer.output=large")
     assert losses() == pytest.approx(losses("large"), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_run_may_only_be_made_longer(feedline):
     feedline("train", "Trainer.epochs=2")
     for override, name in [
@@ -297,6 +304,7 @@ def test_a_run_may_only_be_made_longer(feedline):
     assert lines() == lines("unbroken/metrics.jsonl")
 
 
+@pytest.mark.slow
 def test_it_stops_early_and_stays_stopped(feedline):
     for _ in range(2):
         assert "stopped early" in feedline("train", "Trainer.epochs=50", "Trainer.patience=2")
@@ -400,6 +408,7 @@ def test_the_config_and_checkpoint_of_0_2_0_go_on_with_its_losses(monkeypatch, t
     assert len((tmp_path / "output/predictions.txt").read_text().splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_a_language_model_is_scored_on_its_next_tokens(feedline, tmp_path):
     pytest.importorskip("transformers")
     rows = [{"input_ids": [1, 2, 3, 4, 5][: 3 + n % 3], "labels": [-100, 2, 3, 4, 5][: 3 + n % 3]} for n in range(7)]
@@ -435,6 +444,7 @@ ON_A_RANK = """
 import os, sys
 from feedline.scripts import cli
 from feedline.scripts.training import launch
+import pytest
 
 # All commands but the last leave the process group standing.
 launch.Job.finish, finish = lambda job: None, launch.Job.finish

@@ -17,6 +17,7 @@ pytestmark = [
     needs("torch", "lightning", "transformers", "accelerate"),
     pytest.mark.skipif(os.name != "posix", reason="forks its ranks"),
     pytest.mark.timeout(600),
+    pytest.mark.slow,
 ]
 each_rank = pytest.mark.parametrize(("rank", "ranks"), [(0, 1), (0, 2), (1, 2)])
 

@@ -97,7 +97,8 @@ def test_a_misspelt_field_in_pad_value_is_refused():
         list(r.Batch(r.Memory([{"targets": [1]}, {"targets": [1, 2]}]), 2, pad=True, pad_value={"target": -100}))
 
 
-@pytest.mark.parametrize(("function", "warns"), [(ragged, True), (drawn, False)])
-def test_a_collate_function_that_is_seeded_on_the_prefetch_thread_warns(function, warns, caplog):
-    list(r.Prefetch(r.Batch(r.Memory({"x": np.arange(4)}), 2, collate=function)))
-    assert ("on the prefetch thread" in caplog.text) == warns
+def test_a_collate_function_needs_its_own_generator_on_the_prefetch_thread():
+    rows = r.Memory({"x": np.arange(4)})
+    assert len(list(r.Prefetch(r.Batch(rows, 2, collate=drawn)))) == 2
+    with pytest.raises(r.ConfigError, match=r"on prefetch's thread.*Let it take `rng`"):
+        list(r.Prefetch(r.Batch(rows, 2, collate=ragged)))

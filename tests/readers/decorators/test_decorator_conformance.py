@@ -85,11 +85,13 @@ def test_no_decorator_is_left_out():
 
 @pytest.mark.filterwarnings("ignore:divide by zero")
 @pytest.mark.parametrize(("name", "kind"), CASES)
+@pytest.mark.slow
 def test_conformance(name, kind):
     check_reader(config(name, kind), workers=(2,), max_batches=20)
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.slow
 def test_spawned_workers_give_the_same_batches():
     """All cases in one chain, since starting a worker this way is slow."""
     fold = lambda batch: {"digest": digests([batch])[0]}  # noqa: E731

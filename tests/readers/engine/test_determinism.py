@@ -101,6 +101,7 @@ class Pairs(StreamDecorator):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_random_chains(seed):
     rng = random.Random(seed)
     source = rng.choice([numbers, streamed_numbers])

@@ -78,7 +78,7 @@ def test_a_generator_may_reuse_its_buffer_and_take_options_and_the_epoch():
 def test_generator_mistakes():
     with pytest.raises(ConfigError, match="name the values with `fields`"):
         read(config_of("generator", function=lambda: [(1, 2)]))
-    with pytest.raises(ConfigError, match="expected the name of a function"):
+    with pytest.raises(ConfigError, match="expected a function, not <list_iterator"):
         read(config_of("generator", function=iter([])))
 
 

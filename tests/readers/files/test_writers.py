@@ -74,7 +74,7 @@ def test_a_reader_notices_a_new_file_of_the_same_size_and_ignores_touch(kind, re
     assert len(list(old)) == 2
     old.close()
     write_all(writer_of(kind, tmp_path / "a", overwrite=True), rows[::-1])
-    with pytest.raises(DataError, match="was replaced"):
+    with pytest.raises(ReaderError, match="was replaced"):
         list(old)
 
 
@@ -147,6 +147,7 @@ def test_a_full_disk_keeps_the_old_data(kind, tmp_path):
     write_all(writer_of(kind, tmp_path / "a"), [ROW])
     source = """
 import resource
+from feedline.readers import ReaderError
 resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, 1 << 16))
 try:
     write_all(writer, [{**ROW, "image": bytes(1000)}] * 200)

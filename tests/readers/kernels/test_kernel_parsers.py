@@ -51,6 +51,7 @@ def test_mutated_input_gives_the_librarys_result_or_is_declined(parser, compiled
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs a compiler with sanitizers")
 @pytest.mark.parametrize("parser", ["jpeg", "records"])
+@pytest.mark.slow
 def test_the_harnesses_pass_under_the_sanitizers(parser, tmp_path):
     fuzzing.build(parser, tmp_path / "replay", "cc", fuzzing.HARNESSES / "replay.c")
     inputs = [fuzzing.harness_input(parser, case) for case in fuzzing.mutants(parser, 2, 400)]

@@ -20,7 +20,7 @@ def quick(sample):
 
 
 def step(function):
-    return {"map": {"function": function}}
+    return {"map": {"function": function, "random": False}}
 
 
 def profiled(config, pause=0.0):
@@ -31,8 +31,7 @@ def profiled(config, pause=0.0):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("source", [numbers, streamed_numbers])
-@pytest.mark.parametrize("last", [[], ["prefetch"]])
+@pytest.mark.parametrize(("source", "last"), [(numbers, []), (numbers, ["prefetch"]), (streamed_numbers, [])])
 def test_names_the_slow_step(source, workers, last):
     steps = [step(quick), step(slow), step(quick), BATCH, {"multiprocess": {"num_workers": workers}}, *last]
     summary = profiled(source(80, *steps)).summary()

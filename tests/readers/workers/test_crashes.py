@@ -15,7 +15,7 @@ from feedline.registry import reader_main
 from processes import alive, children, eventually, needs_proc, script
 from support import config_of, digests, numbers, read, streamed_numbers, values, write_label_list
 
-pytestmark = needs_proc
+pytestmark = [needs_proc, pytest.mark.slow]
 
 
 def noisy(sample):

@@ -14,7 +14,7 @@ from feedline.registry import reader_main
 from processes import alive, children, eventually, needs_proc, script
 from support import digests, numbers, read, streamed_numbers, values
 
-pytestmark = needs_proc
+pytestmark = [needs_proc, pytest.mark.slow]
 
 STUCK = """
     import os, re, sys

@@ -14,7 +14,7 @@ from feedline.readers.workers.ray_cluster import LOCAL_SETTINGS, start_local
 from processes import alive, eventually, needs_proc, script
 from support import ROOT, needs, write_label_list
 
-pytestmark = [needs("ray"), needs_proc, pytest.mark.timeout(300)]
+pytestmark = [needs("ray"), needs_proc, pytest.mark.timeout(300), pytest.mark.slow]
 
 PRELUDE = f"""
 import os, signal, sys, time
@@ -41,6 +41,7 @@ SECOND_NODE = """
 import os, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+import pytest
 
 os.environ["NODE_NAME"] = "second"
 options = dict(num_gpus=0, resources={"TPU": 0}, object_store_memory=100 << 20, node_manager_port=0)

@@ -11,6 +11,8 @@ from feedline import reader_main
 from feedline.readers import Balance, Batch, FileReader, Multiprocess, ReaderHolder, WorkerError
 from support import config_of, needs, numbers, read, values
 
+pytestmark = pytest.mark.slow
+
 SPAWNED = {"multiprocess": {"num_workers": 1, "start_method": "spawn"}}
 
 

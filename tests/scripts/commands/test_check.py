@@ -182,7 +182,8 @@ def test_class_numbers_that_differ_between_splits(check, tmp_path):
         os.makedirs(name)
         shutil.copy(f"{number}.png", name)
     train, evaluation = ({"reader_function": "image_folder", "path": path} for path in ("train", "eval"))
-    [error] = check(train, EvalReader=evaluation)["modes"]["eval"]["errors"]
+    assert check(train, EvalReader=evaluation)["ok"]
+    [error] = check(train, EvalReader={**evaluation, "classes": ["bee", "ant"]})["modes"]["eval"]["errors"]
     assert "'bee' has the number 0 here, but 1 in training" in error
     assert check(train, EvalReader={**evaluation, "classes": "train"})["ok"]
 

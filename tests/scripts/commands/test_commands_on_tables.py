@@ -74,5 +74,5 @@ def test_the_config_for_a_csv_in_folds(data):
 
 def test_the_config_of_the_benchmark(tmp_path):
     pq.write_table(pa.table({"input_ids": pa.array([[7] * 128] * 256, pa.list_(pa.int32()))}), tmp_path / "0.parquet")
-    [batch] = read(shipped("bench/parquet", tmp_path))
+    [batch] = read(load_config(ROOT / "configs/bench/parquet.yml", [f"Global.data={tmp_path}", "Global.num_workers=0"]))
     assert (batch["input_ids"].dtype, batch["input_ids"].shape) == (np.int32, (256, 128))

@@ -153,9 +153,9 @@ def test_renamed_fields_classes_and_several_crops(preview, tmp_path):
     steps = ["decode_image", {"five_crop": 10}, "normalize", {"encode_class": {"classes": ["up", "down"]}}]
     rename = {"rename": {"columns": {"image": "x", "label": "y"}}}
     page = preview(config_of("label_list", *steps, rename, {"batch": 1}, path=write_label_list(tmp_path, ["down"])))
-    [crops] = page.images("x")
-    assert crops.shape[:2] == (10, 50)
-    assert np.array_equal(crops[:, :10, :3], picture()[:10, :10])
+    crops = [e for e in page.elements if e["tag"] == "img"]
+    assert len(crops) == 5
+    assert np.array_equal(page.images(crops[0]["alt"])[0][..., :3], picture()[:10, :10])
     assert page.all("h2") == ["down (1)"]
 
 

@@ -64,7 +64,9 @@ def test_a_saved_pipeline_equals_the_object_and_keeps_its_limits(kind, tmp_path)
 
 
 def test_the_example_in_the_docs_runs():
-    [step] = yaml.safe_load(re.search(r"```yml\n(.*?)```", (ROOT / "docs/images.md").read_text("utf-8"), re.DOTALL)[1])
+    [step] = yaml.safe_load(
+        re.search(r"```yml\n(- albumentations.*?)```", (ROOT / "docs/images.md").read_text("utf-8"), re.DOTALL)[1]
+    )
     assert len(set(digests(read(config(**step["albumentations"]))))) > len(scenes())
 
 

@@ -85,7 +85,7 @@ def test_a_state_outlasts_the_trainers_reset(letters):
     other.dataset.reset_data_lines(seed=2, epoch=2)
     assert labels(other) == [label for batch in batches for label in batch[0]]
     with pytest.raises(StateError):
-        loader_of(config_with(section(letters, [], "label", 3, shuffle=True))).load_state_dict(loader.state_dict())
+        loader_of(config_with(section(letters, [], "label", shuffle=False))).load_state_dict(loader.state_dict())
 
 
 @pytest.mark.parametrize("sampler", [None, {"scales": [32], "first_bs": 3}])
