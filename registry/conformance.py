@@ -8,6 +8,7 @@ import json
 import os
 import pickle
 import stat
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -66,7 +67,7 @@ def check_reader(
 
 def _check_handles(opened: Callable[[int], ReaderHolder]) -> None:
     """Forked workers share what is open once the reader is built. Files that are only read get a position each."""
-    if not os.path.isdir("/proc/self/fd"):
+    if sys.platform != "linux" or not os.path.isdir("/proc/self/fd"):
         return
     gc.collect()
     before = _shared_handles()
@@ -89,11 +90,11 @@ def _reads_locally(reader: ReaderHolder) -> bool:
 
 
 def _shared_handles() -> set[str]:
+    import fcntl
+
     found = set()
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
-            import fcntl
-
             flags, mode = fcntl.fcntl(descriptor, fcntl.F_GETFL), os.fstat(descriptor).st_mode
             name = os.readlink(f"/proc/self/fd/{descriptor}")
             if stat.S_ISSOCK(mode) or (

@@ -11,7 +11,7 @@ _PADDED = "LMDB pads its file to the size of its map there"
 _LIMITS = "sets a limit by setrlimit"
 _MAPPED = "Windows refuses to cut a file that is mapped"
 _CTIME = "hides a change by restoring the modification time; st_ctime, which would show it, is the creation time there"
-_FUZZER = "needs the compiled kernels, and its fuzzer imports resource"
+_FUZZER = "its fuzzer imports resource"
 _LANES = "needs a custom reader's lanes in workers, which need fork; test_paddleocr_windows has the one lane"
 #: A file's name, or a test's. A file that is named is not even imported.
 REASONS = {
@@ -26,7 +26,7 @@ REASONS = {
     "test_lanes_resume_from_any_batch": "its reader shuffles in place, and only a fork gives each pass a fresh copy",
     "test_a_killed_worker_changes_nothing": _LANES,
     "test_an_item_that_always_kills_is_an_error": _LANES,
-    "test_a_pinned_chain_saves_and_continues_as_it_did[paddleocr_custom_reader]": "its state is of several lanes",
+    "test_a_pinned_chain_continues_from_its_stored_state[paddleocr_custom_reader]": "its state is of several lanes",
     "test_ray.py": "the ray backend is not supported on Windows",
     "test_trainers.py": "starts its ranks by fork",
     "test_a_killed_run_leaves_only_whole_samples": "intercepts os.pwrite",
@@ -35,7 +35,7 @@ REASONS = {
     "test_a_sample_that_kills_its_worker_is_named": _KILL,
     "test_a_killed_write_leaves_nothing_that_looks_complete": _STATUS,
     "test_a_set_that_is_killed_while_it_is_published_is_no_mixture_and_can_be_restored": _STATUS,
-    "test_killed_mid_epoch_and_resumed_it_gives_the_same_losses": "reads /proc, and expects the status of SIGKILL",
+    "test_killed_it_ends_as_the_unbroken_run": "reads /proc, and expects the status of SIGKILL",
     "test_balance_reads_no_image_to_learn_the_classes": _LINKS,
     "test_a_tree_is_read_in_order_or_in_turns": _LINKS,
     "test_links_are_followed_but_not_round_in_circles": _LINKS,

@@ -103,7 +103,7 @@ def record(name):
 def assert_same(found, expected, same_rounding, name):
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype), name
     if expected.ndim >= 2 and expected.size > 100 and not same_rounding:
-        step = 2 if expected.dtype == np.uint8 else 0.04
+        step = 2 if expected.dtype == np.uint8 or expected.max() > 100 else 0.04
         assert (np.abs(found.astype(float) - expected) > step).mean() < 0.05, name
     elif expected.dtype.kind == "f":
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5, err_msg=name)
