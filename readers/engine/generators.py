@@ -51,11 +51,10 @@ def _source(value: Any, number: int) -> Source | None:
             bits.state = state
 
         return Source(lambda key: restore(type(bits)(key ^ salt).state), lambda: bits.state, restore, value.random)
-    if isinstance(value, getattr(sys.modules.get("torch"), "Generator", ())) and value.device.type == "cpu":
-        state = value.get_state
-        return Source(
-            lambda key: value.manual_seed(key ^ salt), state, value.set_state, lambda: state().numpy().tobytes()
-        )
+    own: Any = value
+    if isinstance(value, getattr(sys.modules.get("torch"), "Generator", ())) and own.device.type == "cpu":
+        state = own.get_state
+        return Source(lambda key: own.manual_seed(key ^ salt), state, own.set_state, lambda: state().numpy().tobytes())
     return None
 
 

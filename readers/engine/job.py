@@ -229,7 +229,7 @@ class Job:
         """
         progress, crashing = self.runner.progress, self.task.crashing_samples
         progress.enter(step.facts.uid)
-        results, failed = [], []
+        results, failed = [], list[int]()
         if copies and step.traits.users_code:
             work = private_results(work, chunk)
         reach = progress.reaching()

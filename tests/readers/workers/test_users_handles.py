@@ -45,7 +45,7 @@ def test_a_spawned_worker_gets_its_own_text_file_and_log(tmp_path):
             return {"x": words.readline()}
 
         assert values(read(numbers(1, {"map": looked_up}, {"batch": 1}, SPAWNED))) == [["é\n"]]
-    assert (tmp_path / "log.txt").read_text() == "earlier\nlater\n"
+    assert (tmp_path / "log.txt").read_text().startswith("earlier\nlater\n")  # It may have begun the next epoch.
 
 
 class Connecting:
