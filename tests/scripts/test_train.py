@@ -444,7 +444,6 @@ ON_A_RANK = """
 import os, sys
 from feedline.scripts import cli
 from feedline.scripts.training import launch
-import pytest
 
 # All commands but the last leave the process group standing.
 launch.Job.finish, finish = lambda job: None, launch.Job.finish

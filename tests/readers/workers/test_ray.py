@@ -20,7 +20,6 @@ PRELUDE = f"""
 import os, signal, sys, time
 from pathlib import Path
 import numpy as np
-import pytest
 from feedline.readers import ConfigError, WorkerError
 from feedline.registry import reader_main
 
@@ -41,7 +40,6 @@ SECOND_NODE = """
 import os, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-import pytest
 
 os.environ["NODE_NAME"] = "second"
 options = dict(num_gpus=0, resources={"TPU": 0}, object_store_memory=100 << 20, node_manager_port=0)
