@@ -17,6 +17,7 @@ EXCERPT = '# mypy: disable-error-code="name-defined, used-before-def, has-type"\
 DECLARED = """
 from feedline import __version__, load_config, reader_main, register
 from feedline.readers import Field, FileReader
+
 class Short(FileReader):
     spec = {"x": "int64"}
 

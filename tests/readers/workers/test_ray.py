@@ -20,6 +20,7 @@ PRELUDE = f"""
 import os, signal, sys, time
 from pathlib import Path
 import numpy as np
+import pytest
 from feedline.readers import ConfigError, WorkerError
 from feedline.registry import reader_main
 
