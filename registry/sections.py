@@ -1,9 +1,9 @@
 """What a config's sections have to agree on: which samples are held out, and the classes' numbers."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..readers import ConfigError, ReaderError, rules
-from ..readers.errors import log
 from .build import source_of
 from .config.keys import SECTIONS, Config
 from .options import Schema
@@ -17,32 +17,38 @@ def reconcile(config: Config, name: str, mode: str, plan: Plan) -> None:
         if other != mode and "train" in (other, mode) and config.get(section) is not None:
             with suppress(ConfigError, ImportError):  # That section's own mode reports it.
                 plans[other] = plan_section(config, (section,), config[section], other)
-    if (training := plans.pop("train", None)) is None:
-        return
-    with config.at((name,)):
-        others = [outline for other, each in plans.items() for outline in each.outlines(SECTIONS[other], other)]
-        rules.check_sections(training.outlines(SECTIONS["train"], "train"), others)
+    if (training := plans.pop("train", None)) is not None:
+        with config.at((name,)):
+            others = [outline for other, each in plans.items() for outline in each.outlines(SECTIONS[other], other)]
+            rules.check_sections(training.outlines(SECTIONS["train"], "train"), others)
     if mode != "train":
-        _share_classes(config, training, plan)
+        _share_classes(config, plan)
 
 
-def _share_classes(config: Config, training: Plan, plan: Plan) -> None:
+def _share_classes(config: Config, plan: Plan) -> None:
     """Classes that training lacks are numbered after its own. A set with none in common keeps its numbers."""
-    trained = None
+    trained = config.trained_classes
     for leaf in filter(_numbers_classes, plan.leaves()):
         if leaf.source.options.get("classes") is not None or not (own := _classes(config, leaf)):
             continue
-        if trained is None:
-            try:
-                lists = [_classes(config, each) for each in training.leaves() if _numbers_classes(each)]
-            except (ReaderError, OSError) as error:
-                log.warning(
-                    "The training data cannot tell the classes' numbers here (%s). To be sure, set `classes`.", error
-                )
-                return
-            trained = max(lists, key=len, default=[])
+        try:
+            trained = _trained_classes(config) if trained is None else trained
+        except (ReaderError, OSError, ImportError) as error:
+            raise config.error(
+                leaf.source.key,
+                "its classes need the numbers that they have in training, and TrainReader cannot tell them here. "
+                f"Set `classes` to training's list. If that is {own!r:.200}, you may instead remove TrainReader. "
+                f"The cause: {error}",
+            ) from None
         if set(own) & set(trained) and own != trained:
             leaf.source.options["classes"] = [*trained, *(name for name in own if name not in set(trained))]
+
+
+def _trained_classes(config: Config) -> list[str]:
+    if not isinstance(section := config.get(SECTIONS["train"]), Mapping):
+        return []
+    training = plan_section(config, (SECTIONS["train"],), {**section, "decorators": None}, "train")
+    return max((_classes(config, each) for each in training.leaves() if _numbers_classes(each)), key=len, default=[])
 
 
 def _numbers_classes(plan: Plan) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from ..base import ReaderBase, Reorder
 from ..engine import Array, Chunk, Column, Field, Job, Sample, Spec, Traits, describe, stands_in_for, walk
 from ..engine.chain import runs_users_code
-from ..engine.spec import names_in
+from ..engine.spec import fits, names_in
 from ..errors import ConfigError, DataError, require
 from ..transform import Transform
 
@@ -139,25 +139,12 @@ class Cast(Transform):
                 if not self.traits.needs or name in self.traits.needs:
                     columns[name] = [self._cast(name, v) if self._wanted(name, v) else v for v in column]
             elif self._wanted(name, column) and column.dtype != self.dtype:
-                if not self._fits(column):
+                if not (self.wrap or fits(column, self.dtype)):
                     return None
                 columns[name] = cast = job.empty((self.facts.uid, name), column.shape, self.dtype)
                 with np.errstate(invalid="raise", over="ignore"):
                     np.copyto(cast, column, casting="unsafe")
         return chunk.updated(columns)
-
-    def _fits(self, array: Array) -> bool:
-        wanted = self.dtype
-        if self.wrap or array.dtype.kind not in "iuf" or wanted.kind in "bc" or np.can_cast(array.dtype, wanted):
-            return True
-        if wanted.kind == "f":
-            with np.errstate(over="ignore"):
-                return bool(np.isinf(array.astype(wanted)).sum() == np.isinf(array).sum())
-        limits = np.iinfo(wanted)
-        # One pass settles the usual case, in which no number is negative.
-        if not array.size or (array.dtype.kind != "f" and 0 <= np.bitwise_or.reduce(array, None).item() <= limits.max):
-            return True
-        return bool(limits.min - 1 < array.min().item() and array.max().item() < limits.max + 1)
 
     def _cast(self, name: str, value: Any) -> Any:
         if isinstance(value, (list, tuple)) and (not value or isinstance(value[0], (list, tuple, np.ndarray))):
@@ -170,7 +157,7 @@ class Cast(Transform):
                 raise ValueError("it is no number")
             if array.dtype.kind == "U" and not self.wrap and self.dtype.kind in "if":
                 array = array.astype(f"{self.dtype.kind}8")
-            if not self._fits(array):
+            if not (self.wrap or fits(array, self.dtype)):
                 raise ValueError("it is out of range: use a wider type")
             with np.errstate(invalid="raise", over="ignore"):
                 array = array.astype(self.dtype, copy=False)

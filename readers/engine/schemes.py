@@ -15,6 +15,8 @@ PASSES_PLAN_APART = 2
 WHOLE_SHUFFLES = 2
 #: Over blocks, `on_error: replace` first draws from the rows nearby, which are decoded already.
 NEARBY_SUBSTITUTES = 2
+#: PaddleOCR's trainings have their lines in a random order even with `shuffle: false`.
+LINES_SHUFFLED_ONCE = 2
 #: `mix` uses a reader up before it repeats any of it, across passes and epochs.
 MIX_USES_UP = 2
 #: After an endless source that is not shuffled anew as a whole, each epoch of `take` goes on where the last ended.

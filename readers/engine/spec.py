@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ..errors import ConfigError, DataError, require, require_choice, require_count, suggest
-from .chunk import Sample
+from .chunk import Array, Sample
 from .roles import BoxFormat, Kind, Role, Roles
 
 Shape = tuple[int | None, ...]
@@ -191,6 +191,20 @@ def _conform(value: Any, field: Field, depth: int) -> Any:
     if found.dtype != field.dtype:
         raise ValueError("another dtype")
     return value
+
+
+def fits(array: Array, wanted: np.dtype[Any]) -> bool:
+    """Whether a cast leaves the numbers in range. It may round them, or cut them toward zero."""
+    if array.dtype.kind not in "iuf" or wanted.kind in "bc" or np.can_cast(array.dtype, wanted):
+        return True
+    if wanted.kind == "f":
+        with np.errstate(over="ignore"):
+            return bool(np.isinf(array.astype(wanted)).sum() == np.isinf(array).sum())
+    limits = np.iinfo(wanted)
+    # One pass settles the usual case, in which no number is negative.
+    if not array.size or (array.dtype.kind != "f" and 0 <= np.bitwise_or.reduce(array, None).item() <= limits.max):
+        return True
+    return bool(limits.min - 1 < array.min().item() and array.max().item() < limits.max + 1)
 
 
 def names_in(option: str | Sequence[str]) -> list[str]:

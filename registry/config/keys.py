@@ -24,6 +24,8 @@ class Config(dict[str, Any]):
         self.unresolved: dict[Key, str] = {}
         #: The config before its references were resolved, and the limits for that.
         self.written: tuple[Config, Limits] | None = None
+        #: Set by the launch from a checkpoint, which tells them better than the training data as it is now.
+        self.trained_classes: list[str] | None = None
 
     def place(self, key: Key) -> str:
         """The prefix "file:line: " of a key or, failing that, of the nearest key above it."""

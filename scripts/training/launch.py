@@ -92,6 +92,7 @@ def _trained(job: Job, name: str) -> tuple[Path, Task]:
     fields = {field: About(**about) for field, about in saved.get("fields", {}).items()}
     job.sections.model.weights = None
     task = Task(job.sections, fields or fields_of(job.open("train").reader))
+    job.config.trained_classes = task.about.classes if task.about and task.about.classes else None
     checkpoint.put_weights(task.model, saved["model"], path)
     task.model = job.accelerator.prepare_model(task.to(job.accelerator.device).model, evaluation_mode=True)
     return path, task

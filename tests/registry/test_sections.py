@@ -91,6 +91,19 @@ def test_evaluation_gets_the_trainings_classes(folders, labels, mode):
     assert values(read(config, mode), "label") == labels
 
 
+@pytest.mark.parametrize("training", [{"path": "elsewhere"}, {"path": "val", "no_such_option": 1}])
+def test_classes_are_not_guessed_where_the_training_data_cannot_tell(training):
+    for name in ("ant", "cat"):
+        Path("val", name).mkdir(parents=True)
+        Path("val", name, "a.png").write_bytes(encoded(picture()))
+    own = {"reader_function": "image_folder", "path": "val"}
+    config = {"TrainReader": own | training, "EvalReader": own}
+    with pytest.raises(ConfigError, match=r"EvalReader: its classes need.*Set `classes`.*(elsewhere|no_such_option)"):
+        reader_main(config, "eval")
+    assert values(read(config | {"EvalReader": own | {"classes": ["ant", "bee", "cat"]}}, "eval"), "label") == [0, 2]
+    assert values(read({"EvalReader": own}, "eval"), "label") == [0, 1]
+
+
 def test_lists_of_classes_must_agree():
     config = both(*([{"encode_class": {"field": "kind", "classes": classes}}] for classes in (["a", "b"], ["b", "a"])))
     with pytest.raises(ConfigError, match="Class 0 is 'a' in TrainReader and 'b' in EvalReader"):

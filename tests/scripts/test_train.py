@@ -170,6 +170,26 @@ def test_a_model_with_its_own_loss_needs_no_more_keys(feedline):
     assert [row["prediction"] for row in lines("output/predictions.jsonl")] == [NAMES[n % 3] for n in range(5)]
 
 
+def test_eval_takes_the_numbers_of_class_folders_from_the_checkpoint(feedline, tmp_path):
+    import cv2
+
+    for folder, level in {"train/ant": 0, "train/bee": 128, "train/cat": 255, "val/ant": 0, "val/cat": 255}.items():
+        (tmp_path / folder).mkdir(parents=True)
+        cv2.imwrite(f"{folder}/a.png", np.full((1, 2), level, np.uint8))
+    (tmp_path / "steps.py").write_text(
+        "def flat(s):\n    return {'x': (s['image'][0, :, 0] / 64 - 2).astype('f4'), 'label': s['label']}"
+    )
+    steps = ["decode_image", {"map": "steps.py,flat"}, {"batch": 3}]
+    config = yaml.safe_load(CONFIG) | {"Trainer": {"epochs": 3, "learning_rate": 0.2}}
+    for name, path in (("TrainReader", "train"), ("EvalReader", "val")):
+        config[name] = {"reader_function": "image_folder", "path": path, "decorators": steps}
+    (tmp_path / "a.yml").write_text(yaml.safe_dump(config))
+    feedline("train")
+    (tmp_path / "train").rename("gone")
+    feedline("eval --checkpoint last")
+    assert lines("output/eval.json")[0]["eval_loss"] == lines()[-1]["eval_loss"]
+
+
 @pytest.mark.slow
 def test_one_score_for_two_classes_and_the_users_own_config_yml(feedline, tmp_path):
     write_lines(tmp_path / "train.jsonl", [row for row in points(48, 0) if row["label"] < 2])

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class TFRecord(RecordFiles):
         shard_id: Which of them this is.
         max_record_bytes: A larger record is a bad sample.
         cache_mb: The room in the temporary folder for files that workers inflate. With 0, the main process does.
+        wrap: Lets numbers that the schema's type cannot hold wrap round, as in MindSpore.
 
     Example:
         reader_function: tfrecord
@@ -48,7 +50,7 @@ class TFRecord(RecordFiles):
     """
 
     kind = "TFRecord"
-    traits = Traits(paths=("schema",))
+    traits = Traits(paths=("schema",), unsaved=(*RecordFiles.traits.unsaved, "wrap"))
 
     def __init__(
         self,
@@ -62,9 +64,11 @@ class TFRecord(RecordFiles):
         shard_id: int | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
         cache_mb: int = CACHE_MB,
+        wrap: bool = False,
     ) -> None:
         require(columns is None or (columns and not isinstance(columns, str)), "columns must list at least one field.")
-        self.schema, rows = ({}, None) if schema is None else load_schema(schema)
+        declared, rows = ({}, None) if schema is None else load_schema(schema)
+        self.schema = {name: replace(column, wraps=wrap) for name, column in declared.items()}
         for name in columns or () if self.schema else ():
             require_choice("With this schema, a column", name, self.schema)
         self.columns = list(columns or self.schema)

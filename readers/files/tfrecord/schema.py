@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array
+from ...engine.spec import fits
 from ...errors import ConfigError, DataError, require, require_choice, require_count
 from ...storage.locations import PathName, is_url, read_small, shown
 from .example import Values
@@ -28,6 +29,7 @@ class Declared:
     type: str
     rank: int
     shape: tuple[int, ...] | None
+    wraps: bool = False
 
     def shape_for(self, count: int) -> tuple[int, ...]:
         if self.shape is None:
@@ -40,6 +42,12 @@ class Declared:
     def cast(self, numbers: Array) -> Array:
         if self.type == "string":
             raise self._misfit("holds numbers, which cannot become a string")
+        if not (self.wraps or fits(numbers, np.dtype(self.type))):
+            raise DataError(
+                f"the feature '{self.name}' has numbers from {numbers.min()} to {numbers.max()}, which {self.type} "
+                "cannot hold. Give it a wider type in the schema, or set wrap: true to let them wrap round.",
+                "breaks schema",
+            )
         with np.errstate(all="ignore"):
             return numbers.astype(self.type)
 

@@ -10,6 +10,7 @@ import numpy as np
 from ....readers import DataError, DecoratedReader, Field, LabelList, ReaderBase
 from ....readers.base import Reorder
 from ....readers.engine import Chunk, Epoch, Indices, Job, Sample, Spec, Traits, note, permute, walk
+from ....readers.engine.schemes import LINES_SHUFFLED_ONCE
 from ....readers.errors import require
 
 _NAMES = re.compile(r'\[ *"')
@@ -85,6 +86,18 @@ class ShareOfLines(Reorder):
                 indices[own] = permute(indices[own], length, epoch.key(self.salt, file))
             indices[own] += self.firsts[file]
         return tickets.updated({"index": indices})
+
+
+class ShuffleOnce(Reorder):
+    """One random order for all epochs."""
+
+    traits = Traits(neutral=True)  # States from before it have to load, and keep the files' order by their scheme.
+
+    def route(self, tickets: Chunk, epoch: Epoch) -> Chunk:
+        if epoch.scheme < LINES_SHUFFLED_ONCE:
+            return tickets
+        key = Epoch(epoch.seed).key(self.salt)
+        return tickets.updated({"index": permute(tickets.indices, self.ticket_count(epoch), key)})
 
 
 class FirstFields(DecoratedReader):

@@ -17,7 +17,7 @@ from ...plan import Plan, Step
 from .fields import JoinStacks, KeepKeys
 from .foreign import ForeignCollate
 from .operators import Chain
-from .sources import DataSetLines, FirstFields, ShareOfLines
+from .sources import DataSetLines, FirstFields, ShareOfLines, ShuffleOnce
 from .transforms import arguments, mapping_at, translate_transforms
 from .widths import SizedLines, SortByWidth, WidthBatches
 
@@ -122,7 +122,7 @@ def translate(config: Config, name: str, rank: tuple[int, int] | None = None, ep
 
     on_error = data.on_error or ("replace" if training else "skip")
     if sampler is None:
-        _add_batches(chain, keys, loader, rank, data.name in _SIMPLE)
+        _add_batches(config, chain, keys, loader, rank, data.name in _SIMPLE)
     else:
         with config.at((name, "sampler")):
             _add_scaled_batches(chain, keys, sampler, data.ds_width, rank)
@@ -150,15 +150,19 @@ def _add_shard(chain: Chain, rank: tuple[int, int] | None, remainder: str) -> No
     chain.add(Shard, "shard", remainder=remainder, **given)
 
 
-def _add_batches(chain: Chain, keys: list[str], loader: _Loader, rank: tuple[int, int] | None, listed: bool) -> None:
+def _add_batches(
+    config: Config, chain: Chain, keys: list[str], loader: _Loader, rank: tuple[int, int] | None, listed: bool
+) -> None:
     chain.add(KeepKeys, keep_keys=keys)
     chain.key = (loader.section, "loader")
     if loader.shuffle:
         chain.add(Shuffle, "shuffle")
+    elif loader.section == "Train" and listed and "Architecture" in config:
+        chain.add(ShuffleOnce, "shuffle_once")  # PaddleOCR does, and its stock formula configs rely on it.
     elif loader.section == "Train" and listed:
         log.warning(
-            "Train has shuffle: false, so its lines come in file order. PaddleOCR itself shuffles them all the same. "
-            "To train as it does, set Train.loader.shuffle to true."
+            "Train has shuffle: false, and with no Architecture this is no training of PaddleOCR's, so its lines "
+            "come in file order. To train on them, set Train.loader.shuffle to true."
         )
     if loader.section == "Train":
         _add_shard(chain, rank, "pad")

@@ -131,9 +131,20 @@ def schema_of(rows=0, **columns):
 def test_a_schema_gives_types_and_shapes(stored, column, expected, count, tmp_path):
     write_all(TFRecordWriter(tmp_path / "a"), [{"x": stored, "other": 1}] * count)
     config = config_of("tfrecord", {"batch": {"batch_size": count}}, path=tmp_path / "a", schema=schema_of(x=column))
+    config["TrainReader"]["wrap"] = True
     with reader_main(config, "train") as reader:
         assert_same(list(reader), [{"x": [expected] * count if expected is stored else np.stack([expected] * count)}])
         assert len(reader.spec["x"].shape) == 1 + np.ndim(expected)
+
+
+@pytest.mark.parametrize(("stored", "kind"), [(50256, "int16"), (-1, "uint32"), (70000.0, "float16"), (3e9, "int32")])
+def test_a_number_that_the_schemas_type_cannot_hold_is_a_bad_sample(stored, kind, tmp_path):
+    write_all(TFRecordWriter(tmp_path / "a"), [{"x": stored if n == 20 else type(stored)(n)} for n in range(40)])
+    options = {"path": tmp_path / "a", "schema": schema_of(x={"type": kind, "rank": 0})}
+    with pytest.raises(DataError, match=rf"record 20 .*which {kind} cannot hold.*wrap: true"):
+        list(TFRecord(**options))
+    with reader_main(config_of("tfrecord", {"batch": 40}, on_error="skip", **options), "train") as reader:
+        assert [batch["x"].tolist() for batch in reader] == [[n for n in range(40) if n != 20]]
 
 
 def test_num_samples_replaces_num_rows(tmp_path):

@@ -290,6 +290,15 @@ def test_stray_keys_pass_and_a_misspelt_one_draws_a_warning(letters, caplog):
     loader_of(config_with(section(letters, [{"RecAug": {"use_tia": True, "blurr_prob": 0}}], "image", stray=1)))
     assert [record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == [
         "Train.dataset.transforms.1.RecAug ignores 'blurr_prob'. Did you mean 'blur_prob'?",
-        "Train has shuffle: false, so its lines come in file order. PaddleOCR itself shuffles them all the same. "
-        "To train as it does, set Train.loader.shuffle to true.",
+        "Train has shuffle: false, and with no Architecture this is no training of PaddleOCR's, so its lines "
+        "come in file order. To train on them, set Train.loader.shuffle to true.",
     ]
+
+
+def test_a_training_has_its_lines_shuffled_once_despite_shuffle_false(letters, caplog):
+    config = {**config_with(section(letters, [FIT], "image label")), "Architecture": {"model_type": "rec"}}
+    loader = loader_of(config)
+    first = labels(loader)
+    assert first != LETTERS and sorted(first) == LETTERS
+    assert labels(loader) == first == labels(loader_of(config))
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
