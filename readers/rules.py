@@ -208,6 +208,8 @@ def check_ranks(reader: Step, refuse: bool = True) -> None:
 def _why_ranks_fail(reader: Step) -> str | None:
     """For a training whose loop does not compare the ranks itself."""
     ranks = rank_and_world_size()[1]
+    if ranks == 1 and all(step.traits.even and (step.traits.share or (0, 1))[1] == 1 for step in walk(reader)):
+        return None
     if ranks > 1 and not _first(
         reader, lambda step: step.traits.share or (step.traits.users_code and not step.upstream)
     ):

@@ -8,7 +8,24 @@ from typing import Any
 import numpy as np
 
 from ..base import DecoratedReader, ReaderBase
-from ..engine import Chunk, Column, Epoch, Failure, Job, Run, Sample, Spec, Traits, by_uid, recut, roles_of, walk
+from ..engine import (
+    Chunk,
+    Column,
+    Epoch,
+    Failure,
+    Indices,
+    Job,
+    Run,
+    Sample,
+    Spec,
+    Traits,
+    by_uid,
+    join,
+    roles_of,
+    walk,
+)
+from ..engine.chunk import in_parts
+from ..engine.given_tasks import PARTS, relayed, worth_relaying
 from ..engine.job import TaskRunner
 from ..engine.looking import probed_spec
 from ..engine.places import Place, Resumed, anchored
@@ -16,6 +33,10 @@ from ..engine.spec import with_roles
 from ..errors import require, require_count
 from .collate import Collate
 from .collate_function import CollateFunction, of_any_size
+
+#: A filter that keeps few samples spreads a batch over so many results.
+_RESULTS_IN_A_BATCH = 24
+_USUAL_PREFETCH = 3
 
 
 class Batch(DecoratedReader):
@@ -141,23 +162,45 @@ class Batch(DecoratedReader):
         return self._cut(replace(run, epoch=self._source_epoch(run.epoch)), start)
 
     def _cut(self, run: Run, start: int) -> Iterator[Chunk]:
+        size = self.batch_size
+        if self._whole_in_workers or not (run.sharing_workers and self.source.deferred):
+            return self._rows((run.tickets if self._whole_in_workers else run.results)(self.source, start, size), False)
+        held = _RESULTS_IN_A_BATCH + run.sharing_workers * (_USUAL_PREFETCH if self.deferred else 1)
+        rows = self._rows(replace(run, held=held).results(self.source, start, size), True)
+        return rows if self.deferred else relayed(run, self, rows)
+
+    def _rows(self, chunks: Iterator[Chunk], may_relay: bool) -> Iterator[Chunk]:
         """A batch has the position of its last sample, so the cursor goes straight through to the source."""
-        size, describe = self.batch_size, TaskRunner(by_uid(self)).describe
-        chunks = (run.tickets if self._whole_in_workers else run.results)(self.source, start, size)
-        for members in recut(chunks, size):
-            if len(members) == size or not self.drop_last:
-                row = members.take(slice(1)).with_positions(members.positions[-1:]).with_members([members.sources()])
-                yield row.with_samples([{"members": members} if self.deferred else self.collate(members, describe)])
+        size, describe, deferred = self.batch_size, TaskRunner(by_uid(self)).describe, self.deferred
+        waiting: list[list[Chunk]] = []
+        groups = in_parts(chunks, size, multiples=not deferred)
+        while parts := waiting.pop() if waiting else next(groups, None):
+            if len(parts[0]) > size:
+                if (folded := self._folded(parts[0], parts[0].positions[size - 1 :: size])) is not None:
+                    yield folded
+                else:
+                    waiting = list(in_parts(parts, size))[::-1]
+                continue
+            if self.drop_last and sum(map(len, parts)) < size:
+                continue
+            sources = b"".join(part.sources() for part in parts)
+            row = Chunk({}, parts[-1].positions[-1:], parts[0].keys[:1], parts[0].origins[:1], [sources])
+            if self._whole_in_workers:
+                yield row.with_columns({"members": [join(parts)]})
+            elif deferred or (may_relay and worth_relaying(parts, self.collate.lists)):
+                yield row.with_columns({PARTS: [parts]})
+            else:
+                yield row.with_samples([self.collate(join(parts), describe)])
 
     def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
-        if not self.deferred:
+        if not self.deferred and PARTS not in tickets.columns:
             return tickets
         job = job.at(self._source_epoch(job.epoch))
         batches: list[Sample] = []
         keys, origins, sources = [], [], []
         rows = []
         loaded = self._loaded_together(tickets, job)
-        if loaded is not None and (folded := self._folded(loaded, tickets)) is not None:
+        if loaded is not None and (folded := self._folded(loaded, tickets.positions)) is not None:
             return folded
         for row, position in enumerate(tickets.positions.tolist()):
             inner = job.with_own_failures()
@@ -166,7 +209,7 @@ class Batch(DecoratedReader):
             elif self._whole_in_workers:
                 members = inner.gather(self.source, self._members(tickets, row, job.epoch))
             else:
-                members = self._members(tickets, row, job.epoch)
+                members = join(tickets.columns[PARTS][row], job.runner.allocate)
             made = [] if inner.failures else self._collated(members, inner)
             if failure := inner.first_failure():
                 job.failures.append(replace(failure, position=position))
@@ -179,19 +222,19 @@ class Batch(DecoratedReader):
         chunk = Chunk({}, tickets.positions[rows], np.array(keys, np.uint64), np.array(origins, np.int64))
         return chunk.with_members(sources).with_samples(batches)
 
-    def _folded(self, samples: Chunk, tickets: Chunk) -> Chunk | None:
+    def _folded(self, samples: Chunk, positions: Indices) -> Chunk | None:
         """Full batches of arrays that only need stacking are one more axis of the same memory."""
         size, columns = self.batch_size, dict[str, Column]()
-        if self._function is not None or not self.collate.only_stacks or len(samples) != len(tickets) * size:
+        if self._function is not None or not self.collate.only_stacks or len(samples) != len(positions) * size:
             return None
         for name, column in samples.columns.items():
             if not isinstance(column, np.ndarray) or column.dtype.kind in "USO" or not column.flags.carray:
                 return None
-            columns[name] = column.reshape(len(tickets), size, *column.shape[1:])
+            columns[name] = column.reshape(len(positions), size, *column.shape[1:])
         if samples.members is not None:
             return None
         members = [origins.tobytes() for origins in samples.origins.reshape(-1, size)]
-        return Chunk(columns, tickets.positions, samples.keys[::size], samples.origins[::size], members)
+        return Chunk(columns, positions, samples.keys[::size], samples.origins[::size], members)
 
     def _loaded_together(self, tickets: Chunk, job: Job) -> Chunk | None:
         """The samples of a task's cheap batches in one go, since each call of a step has a fixed cost.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..base import ReaderBase
-from ..engine import Absent, Array, Chunk, Epoch, Spec, Traits, roles_of, scramble
+from ..engine import Absent, Array, Chunk, Epoch, Job, Spec, Traits, roles_of, scramble
+from ..engine.given_tasks import PARTS, worth_relaying
 from ..engine.spec import missing_field, require_fields, with_roles
 from ..errors import ConfigError, DataError, require, require_count
 from .collate import Collate
@@ -39,6 +40,7 @@ class Bucket(Pooling):
     """
 
     traits = Traits(rows="batches")
+    _takes_parts = True
 
     def __init__(
         self,
@@ -87,7 +89,14 @@ class Bucket(Pooling):
         for number in range(pool.first, len(batches)):
             members = samples.take(batches[number])
             row = members.take(slice(1)).with_positions(np.array([number])).with_members([members.sources()])
-            yield row.with_samples([self.collate(members, pool.origin)]), (number + 1) / len(batches)
+            relays = pool.relays and worth_relaying([members], self.collate.lists)
+            made = {PARTS: [members]} if relays else self.collate(members, pool.origin)
+            yield row.with_samples([made]), (number + 1) / len(batches)
+
+    def load_rows(self, tickets: Chunk, job: Job) -> Chunk:
+        if PARTS not in tickets.columns:
+            return super().load_rows(tickets, job)
+        return tickets.with_samples([self.collate(parts[0], job.runner.describe) for parts in tickets.columns[PARTS]])
 
     def _grouped(self, samples: Chunk, key: int, origin: Callable[[int], str]) -> list[Array]:
         """The rows of each batch. A batch that is short of `batch_size` comes last."""

@@ -12,17 +12,19 @@ import numpy as np
 from ..base import Collector, ReaderBase
 from ..engine import Chunk, Epoch, Job, Place, Run, Sample, TaskRunner, Traits, by_uid, detached, join, note, recut
 from ..engine.chain import draw_salt
+from ..engine.given_tasks import relayed, results_for, with_row_views
 from ..engine.origins import NO_ORIGIN
 from ..engine.randomness import scramble
 from ..engine.run import in_this_process, pass_rows
 from ..engine.seeding import OwnGlobals
 from ..errors import ConfigError, DataError, require, require_count
-from .given_tasks import results_for
 
 ROWS_PER_POOL = 1 << 20
 _LONG_DROUGHT = 100_000
-#: Each worker holds a few pools at a time, so heavier ones are put together in the caller.
+#: Each worker holds a few pools at a time, so heavier ones are sorted in the caller.
 _HEAVIEST_TASK = 64 << 20
+#: A pool that stays in the workers' memory needs an open file for each of its tasks.
+_MOST_HELD = 64
 
 
 class Pool(NamedTuple):
@@ -37,6 +39,8 @@ class Pool(NamedTuple):
     origin: Callable[[int], str]
     #: Takes counts for the epoch's totals.
     notes: Counter[str]
+    #: Whether a row may be left as `PARTS`, for a worker to finish.
+    relays: bool = False
 
 
 class Pooling(Collector):
@@ -52,6 +56,8 @@ class Pooling(Collector):
     _task_rows: int | None = None
     #: About how many times heavier than its samples a pool's rows are.
     _growth = 1
+    #: Whether the step's `load_rows` takes `PARTS`.
+    _takes_parts = False
 
     def _rows_of(self, pool: Pool) -> Iterator[tuple[Chunk, float]]:
         """The rows that are wanted, with their numbers as positions, and the share of the pool that is then done."""
@@ -61,18 +67,23 @@ class Pooling(Collector):
         return Place(epoch, cursor // self._stride, exact=False)
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
-        beginning, delivered = divmod(start, self._stride)
         require_count("pool", self.pool)
+        if not (self._takes_parts and run.sharing_workers and self.source.deferred and self.pool <= _MOST_HELD):
+            return self._rows(run, start, False)
+        return relayed(run, self, self._rows(replace(run, held=3 * self.pool + run.sharing_workers), start, True))
+
+    def _rows(self, run: Run, start: int, relays: bool) -> Iterator[Chunk]:
+        beginning, delivered = divmod(start, self._stride)
         size, barren = self.pool * (self._task_rows or 1), 0
         origin = TaskRunner(by_uid(self)).describe
-        for samples, made, fill in self._pools(run, beginning, size):
+        for samples, made, fill in self._pools(run, beginning, size, relays):
             require(
                 (beginning + 1) * self._stride < 1 << 63,
                 f"{self.step_name} cannot record its position this far behind another step that pools. Merge the two.",
             )
             barren += len(samples)
             if made is None:
-                made = self._rows_of(Pool(samples, run.epoch, beginning, delivered, origin, run.tally.notes))
+                made = self._rows_of(Pool(samples, run.epoch, beginning, delivered, origin, run.tally.notes, relays))
             for chunk, done in made:
                 chunk = chunk.take(slice(max(0, delivered - int(chunk.positions[0])), None))
                 if len(chunk):
@@ -83,21 +94,23 @@ class Pooling(Collector):
                 raise DataError(f"{self.step_name} made no row of a whole pass. Check the data.", "empty epoch")
             beginning, delivered = int(samples.positions[-1]) + 1, 0
 
-    def _pools(self, run: Run, beginning: int, size: int) -> Iterator[tuple[Chunk, Any, Callable[[float], None]]]:
+    def _pools(
+        self, run: Run, beginning: int, size: int, relays: bool
+    ) -> Iterator[tuple[Chunk, Any, Callable[[float], None]]]:
         """Each pool's samples, its rows if a worker has made them, and a function that reads ahead."""
         source, known = self.source, self.facts.known
         has_workers = run.executor is not in_this_process and not run.probing
         # If samples may be dropped, their tickets do not tell which of them make a pool.
         if not has_workers or not source.deferred or source.lossy or self.traits.users_code or known.get("heavy"):
-            yield from _Pools(run.results(source, beginning, self._task_rows), size)
+            yield from _Pools(run.results(source, beginning, self._task_rows), size, relays)
             return
         pools, rows = recut(run.tickets(source, beginning, size), size), self._task_rows or 32
         if "heavy" not in known:  # All workers share the first pool, which shows the weight.
-            for first in _Pools(results_for(run, source, recut(itertools.islice(pools, 1), rows)), size):
+            for first in _Pools(results_for(run, source, recut(itertools.islice(pools, 1), rows)), size, relays):
                 known["heavy"], beginning = self._is_heavy(first[0]), int(first[0].positions[-1]) + 1
                 yield first
         if known.get("heavy"):
-            yield from _Pools(results_for(run, source, recut(pools, rows)), size)
+            yield from _Pools(results_for(run, source, recut(pools, rows)), size, relays)
             return
         for done in results_for(run, self, self._tasks(pools, beginning)):
             yield done.sample(0)["samples"], done.sample(0)["rows"], lambda share: None
@@ -184,8 +197,8 @@ def require_few_rows(step: Pooling, count: int) -> None:
 class _Pools:
     """Cuts chunks into pools. The next pool fills as the last one drains, so that the workers never stand idle."""
 
-    def __init__(self, chunks: Iterator[Chunk], size: int) -> None:
-        self.chunks, self.size = chunks, size
+    def __init__(self, chunks: Iterator[Chunk], size: int, in_place: bool) -> None:
+        self.chunks, self.size = map(with_row_views, chunks) if in_place else chunks, size
         self.waiting: list[Chunk] = []
         self.count = 0
         self.error: Exception | None = None

@@ -71,18 +71,19 @@ class Shuffle(Reorder):
         key = run.epoch.key(self.salt)
         arrivals = itertools.chain.from_iterable(map(_apart, run.tickets(self.source, 0, rows)))
         buffer = list(itertools.islice(arrivals, self.buffer_size))
-        draws = (
-            draw
-            for first in itertools.count(0, _STREAM_BLOCK)
-            for draw in scramble(np.arange(first, first + _STREAM_BLOCK), key).tolist()
-        )
-        while buffer:
+        blocks = (np.arange(first, first + _STREAM_BLOCK) for first in itertools.count(0, _STREAM_BLOCK))
+        draws = itertools.chain.from_iterable(scramble(block, key).tolist() for block in blocks)
+        while size := len(buffer):
             leaving: list[_Row] = []
-            while buffer and len(leaving) < rows:
-                slot = next(draws) % len(buffer)
-                buffer[slot], buffer[-1] = buffer[-1], buffer[slot]
-                leaving.append(buffer.pop())
-                buffer.extend(itertools.islice(arrivals, 1))
+            for draw in itertools.islice(draws, rows):
+                leaving.append(buffer[slot := draw % size])
+                buffer[slot] = buffer[-1]
+                if (arrival := next(arrivals, None)) is not None:
+                    buffer[-1] = arrival
+                    continue
+                del buffer[-1]
+                if not (size := size - 1):
+                    break
             yield _together(leaving)
 
 

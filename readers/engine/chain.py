@@ -77,9 +77,11 @@ class Step(Protocol):
 
 def walk(reader: Step) -> Iterator[Any]:
     """The whole chain, from the file readers to this step."""
-    for source in reader.upstream:
-        yield from walk(source)
-    yield reader
+    found, waiting = [], [reader]
+    while waiting:
+        found.append(step := waiting.pop())
+        waiting += step.upstream
+    return reversed(found)
 
 
 def by_uid(reader: Step) -> dict[int, Any]:

@@ -1,6 +1,6 @@
 """The unit that readers pass to each other: the columns of several rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -24,6 +24,8 @@ class Absent(Enum):
 
 _ABSENT = Absent.FIELD  # Looking a member up costs as much as the rest of a small sample.
 
+_INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
+
 
 @dataclass(slots=True)
 class Chunk:
@@ -46,6 +48,14 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Each array in a pickle costs the caller more than its few numbers do, so the three go as one string."""
+        positions, keys, origins = self.positions, self.keys, self.origins
+        if not (positions.dtype == origins.dtype == _INT64 and keys.dtype == _UINT64):
+            return Chunk, (self.columns, positions, keys, origins, self.members)
+        columns = None if len(self.columns) == 1 and self.columns.get("index") is positions else self.columns
+        return _unpickled, (columns, positions.tobytes() + keys.tobytes() + origins.tobytes(), self.members)
 
     @property
     def indices(self) -> Indices:
@@ -103,6 +113,13 @@ class Chunk:
         return self.take(np.argsort(self.positions, kind="stable"))
 
 
+def _unpickled(columns: dict[str, Column] | None, numbers: bytes, members: list[bytes] | None) -> Chunk:
+    rows = np.ndarray((3, len(numbers) // 24), _INT64, bytearray(numbers))
+    positions = rows[0]
+    columns = {"index": positions} if columns is None else columns
+    return Chunk(columns, positions, rows[1].view(_UINT64), rows[2], members)
+
+
 def _names(rows: Iterable[dict[str, Any]]) -> list[str]:
     names: dict[str, Any] = {}
     for row in rows:
@@ -110,13 +127,13 @@ def _names(rows: Iterable[dict[str, Any]]) -> list[str]:
     return list(names)
 
 
-def join(chunks: Sequence[Chunk]) -> Chunk:
+def join(chunks: Sequence[Chunk], allocate: Callable[[tuple[int, ...], Any], Array] = np.empty) -> Chunk:
     """Put one or more chunks end to end."""
     chunks = [chunk for chunk in chunks if len(chunk)] or chunks[:1]
     if len(chunks) == 1:
         return chunks[0]
     columns = {
-        name: _join_column([c.columns[name] if name in c.columns else [Absent.FIELD] * len(c) for c in chunks])
+        name: _join_column([c.columns[name] if name in c.columns else [_ABSENT] * len(c) for c in chunks], allocate)
         for name in _names(chunk.columns for chunk in chunks)
     }
     return Chunk(
@@ -128,12 +145,15 @@ def join(chunks: Sequence[Chunk]) -> Chunk:
     )
 
 
-def _join_column(parts: list[Column]) -> Column:
+def _join_column(parts: list[Column], allocate: Callable[[tuple[int, ...], Any], Array]) -> Column:
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) < len(parts) or len({(array.shape[1:], array.dtype) for array in arrays}) > 1:
         return [value for part in parts for value in part]
-    whole = undivided(arrays)
-    return np.concatenate(arrays) if whole is None else whole
+    if (whole := undivided(arrays)) is not None:
+        return whole
+    shape, dtype = (sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype
+    plain = allocate is not np.empty and dtype.kind in "biufc" and dtype.isnative
+    return np.concatenate(arrays, out=allocate(shape, dtype) if plain else None)
 
 
 def undivided(arrays: list[Array]) -> Array | None:
@@ -156,19 +176,26 @@ def address(array: Array) -> int:
 
 def recut(chunks: Iterable[Chunk], rows: int) -> Iterator[Chunk]:
     """The same rows in chunks of exactly `rows`, except for a shorter last one."""
+    return (join(parts) for parts in in_parts(chunks, rows))
+
+
+def in_parts(chunks: Iterable[Chunk], rows: int, multiples: bool = False) -> Iterator[list[Chunk]]:
+    """As `recut`, but each chunk is still the slices that make it up. With `multiples`, one slice may be several."""
     parts: list[Chunk] = []
     missing = rows
     for chunk in chunks:
-        start = 0
-        while start < len(chunk):
-            parts.append(chunk.take(slice(start, start + missing)))
-            start += len(parts[-1])
-            missing -= len(parts[-1])
+        start, size = 0, len(chunk)
+        while start < size:
+            count = min(missing, size - start)
+            if multiples and count == rows:
+                count = missing = (size - start) // rows * rows
+            parts.append(chunk if count == size else chunk.take(slice(start, start + count)))
+            start, missing = start + count, missing - count
             if not missing:
-                yield join(parts)
+                yield parts
                 parts, missing = [], rows
     if parts:
-        yield join(parts)
+        yield parts
 
 
 def numbered(chunks: Iterable[Chunk], start: int = 0) -> Iterator[Chunk]:

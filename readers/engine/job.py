@@ -39,6 +39,8 @@ class Task(NamedTuple):
     tickets: Chunk
     epoch: Epoch
     timed: bool = False
+    #: See `Run.held`.
+    held: int = 0
     #: After a crash: go row by row, so that the progress names the sample.
     row_by_row: bool = False
     #: (origin, step uid) of samples that kill their worker.

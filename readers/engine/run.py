@@ -58,6 +58,10 @@ class Run:
     executor: Executor = in_this_process
     #: Only the first rows are wanted, to learn the spec: no workers or threads should start for that.
     probing: bool = False
+    #: How many workers there are, if they can read each other's results without a copy by the caller.
+    sharing_workers: int = 0
+    #: How many results a later step may hold on to, which should all the same stay in the workers' memory.
+    held: int = 0
 
     @property
     def observer(self) -> Observer | None:
@@ -67,7 +71,7 @@ class Run:
         return replace(self, epoch=self.epoch.branch(number))
 
     def task(self, reader: Step, tickets: Chunk) -> Task:
-        return Task(reader.facts.uid, tickets, self.epoch, timed=self.observer is not None)
+        return Task(reader.facts.uid, tickets, self.epoch, timed=self.observer is not None, held=self.held)
 
     def tickets(self, reader: Step, start: int, rows: int) -> Iterator[Chunk]:
         """The way to call another reader's `tickets`."""

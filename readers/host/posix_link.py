@@ -1,6 +1,7 @@
 """Messages and memory between two processes on Linux and macOS. `system` describes the interface."""
 
 import array
+import contextlib
 import errno
 import mmap
 import os
@@ -11,9 +12,12 @@ from collections.abc import Sequence
 from .posix_files import anonymous_file
 
 _HEADER = struct.Struct("<I")
-_MOST_DESCRIPTORS = 4
+_ROOM_FOR_DESCRIPTORS = socket.CMSG_LEN(4 * array.array("i").itemsize)
+_TRUNCATED = int(socket.MSG_CTRUNC)
 #: Room for the most tasks that a worker is given. Linux has it by default, and macOS has 8 KiB.
 _BUFFER_BYTES = 200 << 10
+MEMORY_HAS_NAMES = os.path.isdir("/proc/self/fd")
+Name = tuple[str, int]
 
 
 class SharedMemory:
@@ -40,8 +44,26 @@ class SharedMemory:
     def map(self, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
         return mmap.mmap(self.descriptor, 0, access=access)
 
+    def map_with_name(self) -> tuple[mmap.mmap, Name | None]:
+        """The name goes by the descriptor that `mmap` keeps for itself, which is the lowest free one."""
+        status = os.fstat(self.descriptor)
+        os.close(kept := os.dup(self.descriptor))
+        mapping = self.map()
+        with contextlib.suppress(OSError):  # Another thread may have come in between.
+            if os.stat(path := f"/proc/{os.getpid()}/fd/{kept}").st_ino == status.st_ino:
+                return mapping, (path, status.st_ino)
+        return mapping, None
+
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+def map_by_name(name: Name) -> mmap.mmap:
+    path, inode = name
+    if os.stat(path).st_ino != inode:
+        raise FileNotFoundError(path)
+    with open(path, "rb", buffering=0) as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
 class Link:
@@ -63,12 +85,13 @@ class Link:
     def receive(self) -> tuple[bytes, list[SharedMemory]]:
         """The caller closes the memories. EOFError: the peer is gone."""
         try:
-            header, descriptors, flags, _ = socket.recv_fds(self.socket, _HEADER.size, _MOST_DESCRIPTORS)
+            header, attached, flags, _ = self.socket.recvmsg(_HEADER.size, _ROOM_FOR_DESCRIPTORS)
         except ConnectionError:
             raise EOFError from None
         if not header:
             raise EOFError
-        if flags & socket.MSG_CTRUNC:
+        descriptors = array.array("i", b"".join(data for _, kind, data in attached if kind == socket.SCM_RIGHTS))
+        if flags & _TRUNCATED:
             for descriptor in descriptors:
                 os.close(descriptor)
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))

@@ -11,6 +11,8 @@ Files
 
 Workers
     SharedMemory(size)                     `map()` it, and `close()` it. It ends with its last handle or mapping
+    map_by_name(name)                      Another process's `map_with_name()`, as a copy on write, while that lasts
+    MEMORY_HAS_NAMES                       False on macOS
     Child(start_method, target, argument)  A process that runs `target(link, argument)`. It ignores Ctrl-C, ends with
                                            its parent, and has `link`, `pid`, `stack()`, `kill()`, `wait()`, `stop()`
     Link                                   `send` and `receive` whole, short messages, with shared memory attached
@@ -23,23 +25,25 @@ import sys
 
 if sys.platform == "win32":
     from .windows_files import locked, open_descriptor, read_at, scratch_file, shell_quoted, write_at
-    from .windows_link import Link, SharedMemory
+    from .windows_link import MEMORY_HAS_NAMES, Link, SharedMemory, map_by_name
     from .windows_process import Child, Watch, can_start_workers
 else:
     from .posix_files import locked, open_descriptor, read_at, scratch_file, shell_quoted, write_at
-    from .posix_link import Link, SharedMemory
+    from .posix_link import MEMORY_HAS_NAMES, Link, SharedMemory, map_by_name
     from .posix_process import Child, Watch, can_start_workers
 
 CAN_FORK = sys.platform != "win32"
 
 __all__ = [
     "CAN_FORK",
+    "MEMORY_HAS_NAMES",
     "Child",
     "Link",
     "SharedMemory",
     "Watch",
     "can_start_workers",
     "locked",
+    "map_by_name",
     "open_descriptor",
     "read_at",
     "scratch_file",

@@ -18,6 +18,8 @@ from multiprocessing.reduction import duplicate
 #: Room for the most tasks that a worker is given. The pipes of `multiprocessing` have 8 KiB.
 _BUFFER_BYTES = 1 << 20
 _ERROR_COMMITMENT_LIMIT = 1455
+MEMORY_HAS_NAMES = True
+Name = tuple[str, int]
 
 
 class SharedMemory:
@@ -46,8 +48,15 @@ class SharedMemory:
     def map(self, access: int = mmap.ACCESS_WRITE) -> mmap.mmap:
         return mmap.mmap(-1, self.size, self.name, access)
 
+    def map_with_name(self) -> tuple[mmap.mmap, Name | None]:
+        return self.map(), (self.name, self.size)
+
     def close(self) -> None:
         _winapi.CloseHandle(self.handle)
+
+
+def map_by_name(name: Name) -> mmap.mmap:
+    return mmap.mmap(-1, name[1], name[0], mmap.ACCESS_COPY)
 
 
 class Link:

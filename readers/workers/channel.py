@@ -9,6 +9,7 @@ from ..host.system import Link, SharedMemory
 from .memory import mapped
 
 _LONGEST_INLINE = 2048
+_FEW, _LONGEST_BEHIND_FEW = 4, 15 << 10
 FEWER_DESCRIPTORS = "Each prefetched task needs an open file. Raise `ulimit -n`, or lower num_workers or prefetch."
 
 
@@ -23,8 +24,11 @@ class Channel:
         self._link = link
 
     def send(self, message: Any, memories: Sequence[SharedMemory] = ()) -> None:
-        body = pickle.dumps(message, protocol=5)
-        if len(body) <= _LONGEST_INLINE:
+        self.send_pickle(pickle.dumps(message, protocol=5), memories)
+
+    def send_pickle(self, body: bytes, memories: Sequence[SharedMemory] = (), waiting: int | None = None) -> None:
+        """`waiting` is how many earlier messages the peer may not have taken yet. Behind few, a longer one has room."""
+        if len(body) <= (_LONGEST_INLINE if waiting is None or waiting >= _FEW else _LONGEST_BEHIND_FEW):
             self._link.send(body, memories)
             return
         with contextlib.closing(SharedMemory(len(body), body)) as memory:

@@ -12,12 +12,17 @@ from ..engine import Outcome, Task, TaskRunner, by_uid
 from ..engine.failures import Failure, is_out_of_memory
 from ..engine.looking import set_workers
 from ..engine.progress import Progress
+from ..engine.tally import Report
 from ..errors import WorkerError
 from ..host.imports import load_plugin_sources
 from ..host.system import Link, SharedMemory
 from ..host.tuning import flush_prints, tune_process
 from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, compact, mapped
+from .pickling import UnreachableError
+
+#: The answer to a task whose references cannot be followed. It is then sent again, with the arrays in it.
+UNREACHABLE = "unreachable"
 
 
 def serve(link: Link, inherited: ReaderBase | None) -> None:
@@ -37,15 +42,20 @@ def serve(link: Link, inherited: ReaderBase | None) -> None:
         runner = TaskRunner(by_uid(reader), progress=Progress(mapped(progress)), in_worker=True)
         slots: defaultdict[int, Slot] = defaultdict(Slot)
         while True:
-            (serial, slot_number, task), _ = channel.receive()
+            try:
+                (serial, slot_number, *task), _ = channel.receive()
+            except UnreachableError:
+                channel.send(UNREACHABLE)
+                continue
             runner.progress.begin(serial)
-            packed = _perform(runner, task, slots[slot_number])
+            packed = _perform(runner, Task(*task), slots[slot_number])
             unsent = slots[slot_number].take_unsent()
             flush_prints()
-            channel.send(packed, [] if unsent is None else [unsent])
+            channel.send(tuple(packed), [] if unsent is None else [unsent])
             runner.progress.finish()
             if unsent is not None:
                 unsent.close()
+            del task  # It may have other workers' slots mapped.
 
 
 def _perform(runner: TaskRunner, task: Task, slot: Slot) -> Packed:
@@ -54,13 +64,19 @@ def _perform(runner: TaskRunner, task: Task, slot: Slot) -> Packed:
     outcome = runner.perform(task)
     try:
         columns = {name: compact(column) for name, column in outcome.chunk.columns.items()}
-        return slot.pack(outcome._replace(chunk=outcome.chunk.with_columns(columns)))
+        return slot.pack(_plain(outcome._replace(chunk=outcome.chunk.with_columns(columns))))
     except Exception as error:
         failure = Failure(-1, _why_unsent(error), "multiprocess", "")
     columns = {}  # The rows go first, and their memory.
     outcome = Outcome(task.tickets.take(slice(0)), failure, *outcome[2:])
     slot.clear()
-    return slot.pack(outcome)
+    return slot.pack(_plain(outcome))
+
+
+def _plain(outcome: Outcome) -> tuple[Any, ...]:
+    """Each class in a pickle costs the parent an import."""
+    chunk, failure, report, seconds = outcome
+    return chunk, failure, None if report == Report() else report, seconds
 
 
 def _why_unsent(error: Exception) -> Exception:

@@ -10,6 +10,7 @@ import numpy as np
 from ..engine import Array, Column
 from ..engine.chunk import address, undivided
 from ..host.system import SharedMemory
+from . import pickling
 
 _ALIGNMENT = 64
 _SMALLEST_SLOT = 16 << 20
@@ -102,7 +103,7 @@ class Slot:
             self._resize(self._used + size)
         return np.ndarray(shape, dtype, self._memory, self._reserve(size))
 
-    def pack(self, value: Any, dumps: Callable[..., bytes] = pickle.dumps) -> Packed:
+    def pack(self, value: Any, dumps: Callable[..., bytes] = pickling.dumps) -> Packed:
         parts: list[Array] = []
 
         def keep_in_pickle(buffer: pickle.PickleBuffer) -> bool:

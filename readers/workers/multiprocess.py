@@ -9,13 +9,15 @@ from typing import Any, Literal
 
 from ..base import Collector, ReaderBase
 from ..engine import Chunk, Outcome, Run, Step, Traits, walk
+from ..engine.given_tasks import WithTasks
 from ..engine.looking import USUAL_START, set_workers
 from ..engine.run import in_this_process
 from ..errors import log, require, require_choice, require_count
 from ..host.cores import fair_share_of_cores
-from ..host.system import CAN_FORK, can_start_workers
+from ..host.system import CAN_FORK, MEMORY_HAS_NAMES, can_start_workers
 from .backend import Backend, UnsendableError
 from .channel import FEWER_DESCRIPTORS
+from .relay import Relay
 from .task_queue import RunningWorkers
 
 
@@ -77,7 +79,8 @@ class Multiprocess(Collector):
 
     def tickets(self, run: Run, start: int, rows: int) -> Iterator[Chunk]:
         if self.num_workers and not run.probing:
-            run = replace(run, executor=self._execute)
+            shares = self.backend == "local" and MEMORY_HAS_NAMES
+            run = replace(run, executor=self._execute, sharing_workers=self.num_workers * shares)
         return run.results(self.source, start, rows)
 
     def _start(self) -> Backend:
@@ -116,21 +119,24 @@ class Multiprocess(Collector):
             self._running = RunningWorkers(self._start())
             run.spent(self, began, 0)
         running, capacity = self._running, self.num_workers * self.prefetch
-        queue = running.queue(run, reader, start, rows)
+        relays = isinstance(reader, WithTasks) and reader.relayed
+        queue = Relay(running, run, reader) if relays else running.queue(run, reader, start, rows)
         try:
             while True:
                 queue.fill(capacity)
-                if not queue.handles:
+                # A failure of the workers that made the tickets has ended these tasks too.
+                if not queue or (queue.error is not None and self._running is not running):
                     break
                 # Fresh streams wait for their turn: starting a user's generator early could have side effects.
                 if queue.exhausted and reader.indexed and not run.epoch.branches:
                     running.work_ahead(run, reader, rows, capacity - len(queue.handles) + 1)
-                if run.observer is not None:
+                if run.observer is not None and not relays:
                     run.observer.queued(self, sum(map(running.backend.ready, queue.handles)), capacity)
                 began = time.perf_counter()
                 outcome = queue.next_outcome()
                 run.spent(self, began, 0)
-                queue.fill(capacity)
+                running.taken += not relays
+                queue.refill(capacity)
                 yield outcome
         except GeneratorExit:
             queue.abandon()

@@ -10,6 +10,7 @@ from ..engine import Array, Outcome, Task, by_uid
 from ..engine.origins import NO_ORIGIN, describe_origin
 from ..engine.progress import NO_STEP
 from ..engine.sending import dump_chain
+from ..engine.tally import Report
 from ..errors import WorkerError, log
 from ..host.imports import plugin_sources
 from ..host.system import CAN_FORK, SharedMemory, Watch
@@ -35,7 +36,8 @@ class Pool:
         self._reader, self._readers = reader, by_uid(reader)
         self._warn_after, self._timeout = warn_after, timeout
         self._serials = itertools.count(1)
-        self._lent: list[weakref.ref[Array]] = []
+        #: The results in use, for each step.
+        self._lent: dict[int, list[weakref.ref[Array]]] = {}
         self._workers: list[WorkerProcess] = []
         self._memories: list[SharedMemory] = []
         self._deaths = 0
@@ -104,17 +106,21 @@ class Pool:
         pending.slot.reserved = pending.packed is None
 
     def result(self, pending: PendingTask) -> Outcome:
-        self._listen(0)  # Also when this result is in: the next task should go to the worker that has least to do.
         if pending.packed is None:
             self._wait_for(pending)
+        else:
+            self._listen(0)  # The next task should go to the worker that has least to do.
         assert pending.packed is not None
         memory, pending.slot.reserved = pending.slot.view(), False
-        self._lent = [reference for reference in self._lent if reference() is not None]
-        if len(self._lent) >= _MOST_LENT:
-            return pending.packed.unpack_copy(memory)  # type: ignore[no-any-return]
-        pending.slot.lent = weakref.ref(memory)
-        self._lent.append(pending.slot.lent)
-        return pending.packed.unpack(memory)  # type: ignore[no-any-return]
+        uid = pending.task.uid
+        lent = self._lent[uid] = [reference for reference in self._lent.get(uid, ()) if reference() is not None]
+        if len(lent) >= _MOST_LENT + pending.task.held:
+            chunk, failure, report, seconds = pending.packed.unpack_copy(memory)
+        else:
+            pending.slot.lent = weakref.ref(memory)
+            lent.append(pending.slot.lent)
+            chunk, failure, report, seconds = pending.packed.unpack(memory)
+        return Outcome(chunk, failure, report or Report(), seconds)
 
     def _wait_for(self, pending: PendingTask) -> None:
         wait_until(

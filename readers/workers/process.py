@@ -14,8 +14,9 @@ from ..engine import Array, Failure, Task
 from ..engine.progress import Progress
 from ..host.system import Child, SharedMemory
 from .channel import Channel
-from .loop import serve
-from .memory import Packed, mapped
+from .loop import UNREACHABLE, serve
+from .memory import Packed
+from .pickling import dumps, mapped_slot
 
 
 @dataclass(eq=False)
@@ -58,6 +59,7 @@ class WorkerProcess:
         self.pending_tasks: deque[PendingTask] = deque()
         self.slots: list[SlotView] = []
         self.has_chain = packed_chain is None
+        self._follows_references = True
         description, chain_memory = (packed_chain[0], [packed_chain[1]]) if packed_chain else (None, [])
         self.child = Child(start_method, serve, None if packed_chain else reader)
         self.pid, self.channel = self.child.pid, Channel(self.child.link)
@@ -79,7 +81,8 @@ class WorkerProcess:
         self.pending_tasks.append(pending)
         # If it has died, the pool notices that when it next waits, and hands the task on.
         with contextlib.suppress(ConnectionError):
-            self.channel.send((pending.serial, slot.number, pending.task))
+            body = dumps((pending.serial, slot.number, *pending.task), self._follows_references)
+            self.channel.send_pickle(body, waiting=len(self.pending_tasks) - 1)
 
     def collect(self) -> None:
         """Take one answer. EOFError: the worker is gone."""
@@ -90,9 +93,13 @@ class WorkerProcess:
             self.has_chain = True
             return
         pending = self.pending_tasks.popleft()
+        if answer == UNREACHABLE:
+            self._follows_references = pending.slot.reserved = False
+            self.give(pending)
+            return
         if memories:
-            pending.slot.memory = mapped(memories[0])
-        pending.packed, pending.slot.reserved = answer, not pending.cancelled
+            pending.slot.memory = mapped_slot(memories[0])
+        pending.packed, pending.slot.reserved = Packed(*answer), not pending.cancelled
 
     def stack(self) -> str:
         if not self.progress.task:

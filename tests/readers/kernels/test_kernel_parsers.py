@@ -102,6 +102,8 @@ def test_a_tfrecord_gives_the_same_batches_on_every_path(compression, schema, tm
     results = []
     for setting in ("off", *COMPILED):
         with kernels_set(setting):
-            results.append(digests(read(config_of("tfrecord", batch, path=str(tmp_path / "a"), schema=schema))))
+            results.append(
+                digests(read(config_of("tfrecord", batch, path=str(tmp_path / "a"), schema=schema, wrap=True)))
+            )
     assert len(results[0]) == 5 and results[0] == results[1] == results[2]
     assert any(parsed) and None in parsed

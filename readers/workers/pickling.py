@@ -1,0 +1,81 @@
+"""Pickles that cost the parent little. An array in one worker's slot goes to another worker as a reference."""
+
+import copyreg
+import io
+import mmap
+import pickle
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Array
+from ..engine.chunk import address
+from ..host.system import SharedMemory, map_by_name
+
+#: Smaller arrays cost less inside the pickle.
+_SMALLEST_REFERENCE = 8 << 10
+
+
+class UnreachableError(Exception):
+    """The system keeps this process from the memory that a pickle refers to."""
+
+
+class _Slot(NamedTuple):
+    """Unpickles as a mapping of that memory."""
+
+    name: Any
+    address: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _mapped, (self.name,)
+
+
+_slots: "weakref.WeakKeyDictionary[mmap.mmap, _Slot]" = weakref.WeakKeyDictionary()
+
+
+def _mapped(name: Any) -> mmap.mmap:
+    try:
+        return map_by_name(name)
+    except OSError as error:
+        raise UnreachableError from error
+
+
+def mapped_slot(memory: SharedMemory) -> mmap.mmap:
+    """Map it so that pickles can refer to it, and close the handle."""
+    try:
+        mapping, name = memory.map_with_name()
+    finally:
+        memory.close()
+    if name is not None:
+        _slots[mapping] = _Slot(name, address(np.frombuffer(mapping, np.uint8)))
+    return mapping
+
+
+def _is_plain(array: Array) -> bool:
+    return array.dtype.kind in "biufc" and array.dtype.isbuiltin == 1 and array.flags.c_contiguous and array.size > 0
+
+
+def _by_value(array: Array) -> Any:
+    """NumPy's own way builds the dtype and the array through Python, which takes the parent twice as long."""
+    if not _is_plain(array):
+        return array.__reduce_ex__(5)
+    return np.ndarray, (array.shape, array.dtype.char, pickle.PickleBuffer(array))
+
+
+def _by_reference(array: Array) -> Any:
+    owner: Any = array if array.nbytes >= _SMALLEST_REFERENCE and _is_plain(array) else None
+    while (kind := type(owner)) is np.ndarray or kind is memoryview:
+        owner = owner.obj if kind is memoryview else owner.base
+    if kind is not mmap.mmap or (slot := _slots.get(owner)) is None:
+        return _by_value(array)
+    return np.ndarray, (array.shape, array.dtype.char, slot, address(array) - slot.address)
+
+
+def dumps(value: Any, references: bool = False, protocol: int = 5, **options: Any) -> bytes:
+    """With `references`, the pickle is good for as long as the value lives, which keeps its slots from other use."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, protocol, **options)
+    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: _by_reference if references else _by_value}
+    pickler.dump(value)
+    return file.getvalue()
