@@ -153,10 +153,12 @@ def _moved_mask(name: str, mask: Array, role: Role, size: Size, warp: PlaneWarp,
     last = channels_last(name, mask.shape, role, size)
     planes = np.moveaxis(mask, -1, 0) if last else mask
     # Seen as channels of these, a mask of any dtype can go through OpenCV, and is rounded as an image is.
-    unit = np.uint16 if mask.itemsize == 2 else np.uint8
-    fill = fill_of(name, mask.dtype, role, mask_fill).view(unit).tolist()
+    # It rounds two channels, and 16 bits on some CPUs, another way. So a pixel of two bytes goes twice, as four.
+    twice = 2 if mask.itemsize == 2 else 1
+    fill = fill_of(name, mask.dtype, role, mask_fill).view(np.uint8).tolist() * twice
     stack = planes.reshape(-1, *size) if planes.size else np.zeros((1, *size), mask.dtype)
-    moved = [warp(plane[..., None].view(unit), fill).view(mask.dtype)[..., 0] for plane in stack]
+    pixels = stack[..., None] if twice == 1 else np.stack([stack, stack], axis=-1)
+    moved = [np.ascontiguousarray(warp(plane.view(np.uint8), fill).view(mask.dtype)[..., 0]) for plane in pixels]
     if planes.ndim == 2:
         return moved[0]
     result = np.stack(moved)[: planes.size].reshape(*planes.shape[:-2], *moved[0].shape)
