@@ -60,23 +60,23 @@ static PyObject *number_values(const Table *table, size_t column, size_t total) 
     return new_none();
 }
 
-enum { LONGEST_NARROWED = 2048 };
+/* One feature of many records lies scattered, so the CPU is told of it this many rows early. */
+enum { ROWS_AHEAD = 8, MOST_PREFETCHED = 512 };
 
-/* Each record's numbers pass through a buffer that stays in the CPU's cache. False unless all are of 0 to INT32_MAX. */
 static bool narrow(const Table *table, size_t column, size_t count, int32_t *out) {
-    int64_t wide[LONGEST_NARROWED];
-    uint64_t bits = 0;
     for (size_t row = 0; row < table->rows; row++, out += count) {
-        if (!varints_decode(cell(table, row, column)->packed, wide)) return false;
-        for (size_t at = 0; at < count; at++) bits |= (uint64_t)wide[at], out[at] = (int32_t)wide[at];
+        const Bytes coming = cell(table, MIN(row + ROWS_AHEAD, table->rows - 1), column)->packed;
+        for (size_t at = 0; at < MIN(coming.size + CACHE_LINE, MOST_PREFETCHED); at += CACHE_LINE)
+            __builtin_prefetch(coming.data + MIN(at, coming.size));
+        if (!varints_narrow(cell(table, row, column)->packed, out, count)) return false;
     }
-    return bits <= INT32_MAX;
+    return true;
 }
 
 /* The int32 array that `room(column, count)` gives, filled. None if the records' integers do not suit one. */
 static PyObject *narrow_values(const Table *table, size_t column, PyObject *room) {
     const size_t count = cell(table, 0, column)->count;
-    if (!room || cell(table, 0, column)->kind != KIND_INTEGERS || !count || count > LONGEST_NARROWED) return new_none();
+    if (!room || cell(table, 0, column)->kind != KIND_INTEGERS || !count) return new_none();
     for (size_t row = 1; row < table->rows; row++)
         if (cell(table, row, column)->count != count) return new_none();
     PyObject *array = PyObject_CallFunction(room, "nn", (Py_ssize_t)column, (Py_ssize_t)count);

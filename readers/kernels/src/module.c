@@ -24,6 +24,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_
 
 PyMODINIT_FUNC PyInit__native(void) {
     crc_prepare();
+    varints_prepare();
     PyObject *module = PyModule_Create(&definition);
 #ifdef Py_GIL_DISABLED
     if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);

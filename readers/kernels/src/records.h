@@ -36,8 +36,12 @@ bool record_features_like(Bytes record, const Feature *model, size_t count, Feat
 
 /* records_varints.c */
 
+/* Call it once, before any number is narrowed. */
+void varints_prepare(void);
 size_t varints_count(Bytes packed);
 /* `out` has room for `varints_count` numbers. The last byte must end a number, and no byte may change meanwhile. */
 bool varints_decode(Bytes packed, int64_t *out);
+/* The same as int32, where `count` is `varints_count`. False also if a number does not fit. */
+bool varints_narrow(Bytes packed, int32_t *restrict out, size_t count);
 
 #endif

@@ -87,6 +87,20 @@ def test_threads_decode_side_by_side(compiled):
         assert all(threads.map(lambda data: fuzzing.compare_jpeg(random.Random(0), data), files))
 
 
+@pytest.mark.parametrize("count", [*range(1, 26), 128, 3000])
+def test_integers_of_every_length_are_parsed_straight_into_int32(count, compiled):
+    rng = np.random.default_rng(count)
+    for bits in (7, 8, 15, 22, 28, 31):
+        rows = rng.integers(1 << bits, size=(9, count)) >> rng.integers(bits, size=(9, count))
+        rows[8, rng.integers(count)] = rng.choice([-100, -(1 << 31), (1 << 31) - 1])
+        for beyond in (None, 1 << 31, -(1 << 31) - 1, 1 << 32):
+            rows[4, -1] = beyond or rows[4, -1]
+            records = [fuzzing.framed(serialize_example({"ids": row}, {})) for row in rows]
+            found, _ = parse_records(records, lambda _, size: np.empty((9, size), np.int32))["ids"]
+            assert found.dtype == (np.int64 if beyond else np.int32)
+            assert np.array_equal(found.reshape(rows.shape), rows)
+
+
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("schema", [None, {"columns": {"ids": {"type": "int16", "shape": [2, -1]}}}])
 def test_a_tfrecord_gives_the_same_batches_on_every_path(compression, schema, tmp_path, monkeypatch):

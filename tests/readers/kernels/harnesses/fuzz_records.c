@@ -11,6 +11,14 @@ static Bytes framed(const uint8_t *example, uint64_t size) {
     return (Bytes){record, size + 16};
 }
 
+static void check_narrowed(Bytes packed, size_t count, const int64_t *wide, bool sound) {
+    int32_t *narrow = malloc(count * sizeof *narrow);
+    for (size_t at = 0; sound && at < count; at++) sound = wide[at] >= INT32_MIN && wide[at] <= INT32_MAX;
+    CHECK(varints_narrow(packed, narrow, count) == sound);
+    for (size_t at = 0; sound && at < count; at++) CHECK(narrow[at] == wide[at]);
+    free(narrow);
+}
+
 /* Each list gets memory of its exact size, so that the sanitizer sees any step beyond it. */
 static void decode_both_ways(const Feature *feature) {
     uint8_t *packed = memcpy(malloc(feature->packed.size), feature->packed.data, feature->packed.size);
@@ -21,6 +29,7 @@ static void decode_both_ways(const Feature *feature) {
         CHECK(varints_count((Bytes){packed, feature->packed.size}) == feature->count);
         numbers[vectors] = malloc(feature->count * sizeof(int64_t));
         done[vectors] = varints_decode((Bytes){packed, feature->packed.size}, numbers[vectors]);
+        check_narrowed((Bytes){packed, feature->packed.size}, feature->count, numbers[vectors], done[vectors]);
     }
     CHECK(done[0] == done[1] && (!done[0] || !memcmp(numbers[0], numbers[1], feature->count * sizeof(int64_t))));
     free(packed), free(numbers[0]), free(numbers[1]);
@@ -41,7 +50,7 @@ static void check_features(Bytes record, const Feature *features, size_t count) 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static Feature model[MOST_FEATURES], like[MOST_FEATURES];
     static bool prepared;
-    if (!prepared) crc_prepare(), prepared = true;
+    if (!prepared) crc_prepare(), varints_prepare(), prepared = true;
     check_features((Bytes){data, size}, model, record_features((Bytes){data, size}, model));
     if (size < 2) return 0;
     const size_t split = MIN((size_t)(data[0] | data[1] << 8), size - 2);
