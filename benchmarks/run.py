@@ -55,7 +55,7 @@ HEADLINE = (
     ("photo", "feedline, cached", "DALI (CPU)", 11),
     ("cifar", "feedline", "DALI (CPU)", 8),
     ("cifar", "feedline", "FFCV", 5),
-    ("tokens", "feedline", "tf.data, one iterator", 5),
+    ("tokens", "feedline", "tf.data, one iterator", 8),
     ("ocr", "feedline, kernels off", "SPDL", None),
     ("photo", "feedline, kernels off", "DALI (CPU)", None),
     ("photo", "feedline, cached, kernels off", "DALI (CPU)", None),
