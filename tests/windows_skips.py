@@ -11,12 +11,9 @@ _PADDED = "LMDB pads its file to the size of its map there"
 _LIMITS = "sets a limit by setrlimit"
 _MAPPED = "Windows refuses to cut a file that is mapped"
 _CTIME = "hides a change by restoring the modification time; st_ctime, which would show it, is the creation time there"
-_FUZZER = "its fuzzer imports resource"
 _LANES = "needs a custom reader's lanes in workers, which need fork; test_paddleocr_windows has the one lane"
 #: A file's name, or a test's. A file that is named is not even imported.
 REASONS = {
-    "test_kernel_fusion.py": _FUZZER,
-    "test_kernel_parsers.py": _FUZZER,
     "test_lifetime.py": "reads /proc and signals process groups; test_workers_everywhere kills a parent on Windows",
     "test_a_terminal_gets_a_progress_bar": "needs a pseudo-terminal",
     "test_each_lane_has_a_process_and_its_own_chance_after_its_first_item": _LANES,

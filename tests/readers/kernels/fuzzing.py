@@ -5,8 +5,8 @@ fuzzing.py compare records         --count mutated inputs, each of which must be
 """
 
 import argparse
+import os
 import random
-import resource
 import struct
 import subprocess
 import sys
@@ -187,7 +187,7 @@ def fuzz(parser, folder, minutes):
     build(parser, program, "clang", "-O2", "-g", "-fsanitize=fuzzer", *coverage)
 
     def cpu_seconds():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        return sum(os.times()[2:4])
 
     start = cpu_seconds()
     while (left := 60 * minutes - (cpu_seconds() - start)) > 0:
