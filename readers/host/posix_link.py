@@ -7,13 +7,18 @@ import mmap
 import os
 import socket
 import struct
+import sys
+from collections import deque
 from collections.abc import Sequence
 
 from .posix_files import anonymous_file
 
-_HEADER = struct.Struct("<I")
+#: A message's length, and how many its sender has received.
+_HEADER = struct.Struct("<IQ")
+#: macOS may lose a descriptor that is closed while it is on its way (CPython's bpo-14669).
+_KEEPS_UNTIL_RECEIVED = sys.platform == "darwin"
 _ROOM_FOR_DESCRIPTORS = socket.CMSG_LEN(4 * array.array("i").itemsize)
-_TRUNCATED = int(socket.MSG_CTRUNC)
+_TRUNCATED, _QUIETLY = int(socket.MSG_CTRUNC), int(getattr(socket, "MSG_NOSIGNAL", 0))
 #: Room for the most tasks that a worker is given. Linux has it by default, and macOS has 8 KiB.
 _BUFFER_BYTES = 200 << 10
 MEMORY_HAS_NAMES = os.path.isdir("/proc/self/fd")
@@ -74,13 +79,22 @@ class Link:
         for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
             if end.getsockopt(socket.SOL_SOCKET, buffer) < _BUFFER_BYTES:
                 end.setsockopt(socket.SOL_SOCKET, buffer, _BUFFER_BYTES)
-        self.socket = end
+        self.socket, self._sent, self._received = end, 0, 0
+        #: Descriptors on their way, each with its message's number.
+        self._kept: deque[tuple[int, int]] = deque()
 
     def send(self, body: bytes, memories: Sequence[SharedMemory] = ()) -> None:
         """ConnectionError: the peer is gone."""
         descriptors = [memory.descriptor for memory in memories]
         rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
-        self.socket.sendmsg([_HEADER.pack(len(body)) + body], rights, getattr(socket, "MSG_NOSIGNAL", 0))
+        self.socket.sendmsg([_HEADER.pack(len(body), self._received) + body], rights, _QUIETLY)
+        self._sent += 1
+        if _KEEPS_UNTIL_RECEIVED:
+            self._kept.extend((self._sent, os.dup(descriptor)) for descriptor in descriptors)
+
+    def _release(self, arrived: int) -> None:
+        while self._kept and self._kept[0][0] <= arrived:
+            os.close(self._kept.popleft()[1])
 
     def receive(self) -> tuple[bytes, list[SharedMemory]]:
         """The caller closes the memories. EOFError: the peer is gone."""
@@ -95,9 +109,12 @@ class Link:
             for descriptor in descriptors:
                 os.close(descriptor)
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
-        (length,) = _HEADER.unpack(header)
+        length, arrived = _HEADER.unpack(header)
+        self._received += 1
+        self._release(arrived)
         body = self.socket.recv(length, socket.MSG_WAITALL) if length else b""
         return body, list(map(SharedMemory._received, descriptors))
 
     def close(self) -> None:
+        self._release(self._sent)
         self.socket.close()

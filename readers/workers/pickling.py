@@ -60,7 +60,7 @@ def _by_value(array: Array) -> Any:
     """NumPy's own way builds the dtype and the array through Python, which takes the parent twice as long."""
     if not _is_plain(array):
         return array.__reduce_ex__(5)
-    return np.ndarray, (array.shape, array.dtype.char, pickle.PickleBuffer(array))
+    return np.ndarray, (array.shape, array.dtype.char, pickle.PickleBuffer(array))  # type: ignore[arg-type]
 
 
 def _by_reference(array: Array) -> Any:

@@ -204,6 +204,7 @@ def _release(owner: int, workers: list[WorkerProcess], memories: list[SharedMemo
     for worker in workers:
         worker.child.kill()
     while workers:
-        workers.pop().child.stop()
+        (worker := workers.pop()).child.stop()
+        worker.pending_tasks.clear()  # They refer to it in turn, so its memory would wait for the garbage collector.
     while memories:
         memories.pop().close()

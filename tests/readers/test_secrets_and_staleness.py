@@ -81,3 +81,19 @@ def test_a_disk_cache_is_private_unless_it_is_shared(shared, rights):
     finally:
         os.umask(before)
     assert [file.stat().st_mode & 0o777 for file in Path("kept").iterdir()] == [rights]
+
+
+@pytest.mark.parametrize("named", ["a.h5", ["a.h5"], {"scan": "a.h5"}])
+def test_a_cache_notices_a_file_that_the_sample_names_and_only_c_code_opens(named):
+    h5py = pytest.importorskip("h5py")
+
+    def load(sample):
+        value = sample["file"]
+        name = value["scan"] if isinstance(value, dict) else value[0] if isinstance(value, list) else value
+        with h5py.File(name) as file:
+            return {"x": file["x"][()].sum()}
+
+    for count in (1, 1000):
+        with h5py.File("a.h5", "w") as file:
+            file["x"] = np.ones(count, np.int64)
+        assert values(read(config_of("memory", load, KEPT, data=[{"file": named}]))) == [count]

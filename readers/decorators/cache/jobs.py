@@ -95,7 +95,7 @@ class Watching(_Variant):
 
     def each(self, step: Step, chunk: Chunk, work: Callable[[int], T], copies: bool = True) -> tuple[Chunk, list[T]]:
         if step.upstream and not step.traits.opens_files:
-            work = opened_files.noting(work, chunk.origins)
+            work = opened_files.noting(work, chunk, step.traits.users_code)
         return super().each(step, chunk, work, copies)
 
     def each_seeded(self, step: Step, chunk: Chunk, work: Callable[..., T], takes_rng: bool) -> tuple[Chunk, list[T]]:

@@ -1,14 +1,15 @@
 """The files that steps open while they make a sample, such as its mask. An entry on disk holds only while they stay."""
 
+import itertools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache, wraps
 from typing import Any, TypeVar
 
-from ...engine import Indices, Sample
+from ...engine import Chunk, Sample
 from ...errors import DataError
 from ...storage import archives
 from ...storage.locations import is_url, size_and_version
@@ -17,6 +18,8 @@ T = TypeVar("T")
 #: The field of a stored sample that lists them.
 _FIELD = "\0files"
 _WRITING = os.O_WRONLY | os.O_RDWR
+#: A list of words or numbers is not searched to its end.
+_MOST_NAMED = 64
 _watch = threading.local()
 
 
@@ -34,6 +37,7 @@ def _listen() -> None:
 def watched(on_disk: bool) -> Iterator[dict[int, list[str]]]:
     """Gives the paths by each sample's origin."""
     _watch.by_origin = found = dict[int, list[str]]()
+    _watch.on_disk = on_disk
     if on_disk:
         _listen()
     with _imread_announced(sys.modules["cv2"]) if on_disk and "cv2" in sys.modules else nullcontext():
@@ -57,15 +61,28 @@ def _imread_announced(cv2: Any) -> Iterator[None]:
         cv2.imread = getattr(imread, "__wrapped__", imread)
 
 
-def noting(work: Callable[[int], T], origins: Indices) -> Callable[[int], T]:
+def noting(work: Callable[[int], T], chunk: Chunk, users_code: bool) -> Callable[[int], T]:
+    """Users' code may open a file from C, unheard. So any file that its sample names counts as opened."""
+
     def noted(row: int) -> T:
-        _watch.paths = _watch.by_origin.setdefault(int(origins[row]), [])
+        _watch.paths = _watch.by_origin.setdefault(int(chunk.origins[row]), [])
+        if users_code and _watch.on_disk:
+            _watch.paths += _named_files(chunk.sample(row).values())
         try:
             return work(row)
         finally:
             _watch.paths = None
 
     return noted
+
+
+def _named_files(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, (str, os.PathLike)):
+            yield from [os.path.abspath(value)] if os.path.isfile(value) else ()
+        elif isinstance(value, (list, tuple, dict)):
+            items = value.values() if isinstance(value, dict) else value
+            yield from _named_files(itertools.islice(items, _MOST_NAMED))
 
 
 def with_files(sample: Sample, paths: list[str]) -> Sample:

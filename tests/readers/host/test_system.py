@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,6 +63,27 @@ def test_a_pattern_gives_its_files_in_one_order_on_all_systems(tmp_path):
         with TFRecordWriter(tmp_path / folder / "0.tfrecord", {"x": "int64"}) as writer:
             writer.write({"x": x})
     assert values(read(config_of("tfrecord", path=tmp_path / "*" / "0.tfrecord", schema=SCHEMA))) == [0, 1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts in /proc")
+def test_for_macos_a_sent_descriptor_stays_open_until_the_peer_has_it(monkeypatch):
+    def open_files():
+        return len(os.listdir("/proc/self/fd"))
+
+    monkeypatch.setattr("feedline.readers.host.posix_link._KEEPS_UNTIL_RECEIVED", True)
+    near, far = map(system.Link, socket.socketpair())
+    before = open_files()
+    near.send(b"", [memory := system.SharedMemory(3, b"abc")])
+    memory.close()
+    far.send(b"sent before it has looked")
+    near.receive()
+    assert open_files() == before + 1
+    far.receive()[1][0].close()
+    far.send(b"answer")
+    near.receive()
+    assert open_files() == before
+    near.close()
+    far.close()
 
 
 #: Every Python that the test starts runs this first. It takes away what macOS lacks, and sets its defaults.

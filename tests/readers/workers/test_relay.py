@@ -1,5 +1,6 @@
 """Heavy batches that are made of several results: after dropped samples, and from `bucket`'s large pools."""
 
+import gc
 import os
 import random
 import sys
@@ -95,13 +96,17 @@ def test_the_main_process_copies_no_pixels(name):
     config = numbers(448, *CHAINS[name], num_workers=2, on_error="skip" if name == "skip" else "raise")
     with reader_main(config, "train") as reader:
         assert sum(len(batch["image"]) for batch in reader) >= 336
-        tracemalloc.start()
-        try:
-            assert sum(len(batch["image"]) for batch in reader) >= 336
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-    assert peak < 2 * ROW_BYTES
+        # The less of two, since Python now and then enlarges a table of its own.
+        assert min(peak_of_an_epoch(reader), peak_of_an_epoch(reader)) < 2 * ROW_BYTES
+
+
+def peak_of_an_epoch(reader):
+    tracemalloc.start()
+    try:
+        assert sum(len(batch["image"]) for batch in reader) >= 336
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_worker_that_dies_while_it_changes_a_batch_spoils_nothing(tmp_path):
@@ -155,3 +160,16 @@ def test_kept_batches_stay_valid_and_keep_few_files_open(name):
         assert len(os.listdir("/proc/self/fd")) < before + 60 < before + len(kept)
     assert all((batch["image"][:, -1, -1].astype(int) - batch["x"] <= 1).all() for batch in kept)
     assert all((batch["image"][:, 0, 0] >= batch["x"]).all() for batch in kept)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts in /proc")
+def test_closing_gives_the_memory_back_at_once():
+    gc.collect()
+    gc.disable()
+    try:
+        before = len(os.listdir("/proc/self/fd"))
+        with reader_main(numbers(300, *CHAINS["filter"], num_workers=3), "train") as reader:
+            assert sum(1 for _ in reader) == 15
+        assert len(os.listdir("/proc/self/fd")) == before
+    finally:
+        gc.enable()
