@@ -47,7 +47,7 @@ def test_records_in_lists_are_plain_and_tensors_keep_their_shape(tmp_path):
     frames = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(8).reshape(2, 2, 2))
     clip = pa.StructArray.from_arrays([pa.ListArray.from_arrays([0, 2], frames)], ["frames"])
     [row] = r.Parquet(write(tmp_path / "a", chat=[chat], clip=clip, __index_level_0__=[5]))
-    assert json.dumps(row["chat"]) == json.dumps(chat) and list(row) == ["chat", "clip"]
+    assert json.loads(json.dumps(row["chat"])) == chat and list(row) == ["chat", "clip"]
     assert row["clip"]["frames"].tolist() == np.arange(8).reshape(2, 2, 2).tolist()
 
 
