@@ -41,6 +41,8 @@ class Task(NamedTuple):
     timed: bool = False
     #: See `Run.held`.
     held: int = 0
+    #: It only copies finished rows together, and writes into none of them.
+    relayed: bool = False
     #: After a crash: go row by row, so that the progress names the sample.
     row_by_row: bool = False
     #: (origin, step uid) of samples that kill their worker.

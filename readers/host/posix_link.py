@@ -63,12 +63,12 @@ class SharedMemory:
         os.close(self.descriptor)
 
 
-def map_by_name(name: Name) -> mmap.mmap:
+def map_by_name(name: Name, access: int) -> mmap.mmap:
     path, inode = name
     if os.stat(path).st_ino != inode:
         raise FileNotFoundError(path)
-    with open(path, "rb", buffering=0) as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    with open(path, "r+b", buffering=0) as file:
+        return mmap.mmap(file.fileno(), 0, access=access)
 
 
 class Link:

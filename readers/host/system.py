@@ -11,7 +11,7 @@ Files
 
 Workers
     SharedMemory(size)                     `map()` it, and `close()` it. It ends with its last handle or mapping
-    map_by_name(name)                      Another process's `map_with_name()`, as a copy on write, while that lasts
+    map_by_name(name, access)              The memory of another process's `map_with_name()`, while that mapping lasts
     MEMORY_HAS_NAMES                       False on macOS
     Child(start_method, target, argument)  A process that runs `target(link, argument)`. It ignores Ctrl-C, ends with
                                            its parent, and has `link`, `pid`, `stack()`, `kill()`, `wait()`, `stop()`

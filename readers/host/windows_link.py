@@ -55,8 +55,8 @@ class SharedMemory:
         _winapi.CloseHandle(self.handle)
 
 
-def map_by_name(name: Name) -> mmap.mmap:
-    return mmap.mmap(-1, name[1], name[0], mmap.ACCESS_COPY)
+def map_by_name(name: Name, access: int) -> mmap.mmap:
+    return mmap.mmap(-1, name[1], name[0], access)
 
 
 class Link:

@@ -19,10 +19,12 @@ from ..host.system import Link, SharedMemory
 from ..host.tuning import flush_prints, tune_process
 from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, compact, mapped
-from .pickling import UnreachableError
+from .pickling import UnreachableError, kept_mapping
 
 #: The answer to a task whose references cannot be followed. It is then sent again, with the arrays in it.
 UNREACHABLE = "unreachable"
+#: After so many, a worker lets go of other workers' memory, which they may since have given up.
+_TASKS_WITHOUT_RELAY = 32
 
 
 def serve(link: Link, inherited: ReaderBase | None) -> None:
@@ -41,21 +43,25 @@ def serve(link: Link, inherited: ReaderBase | None) -> None:
         set_workers(reader, "", always=True)
         runner = TaskRunner(by_uid(reader), progress=Progress(mapped(progress)), in_worker=True)
         slots: defaultdict[int, Slot] = defaultdict(Slot)
+        since_relay = 0
         while True:
             try:
-                (serial, slot_number, *task), _ = channel.receive()
+                (serial, slot_number, *fields), _ = channel.receive()
             except UnreachableError:
                 channel.send(UNREACHABLE)
                 continue
             runner.progress.begin(serial)
-            packed = _perform(runner, Task(*task), slots[slot_number])
+            task = Task(*fields)
+            if (since_relay := 0 if task.relayed else since_relay + 1) == _TASKS_WITHOUT_RELAY:
+                kept_mapping.cache_clear()
+            packed = _perform(runner, task, slots[slot_number])
             unsent = slots[slot_number].take_unsent()
             flush_prints()
             channel.send(tuple(packed), [] if unsent is None else [unsent])
             runner.progress.finish()
             if unsent is not None:
                 unsent.close()
-            del task  # It may have other workers' slots mapped.
+            del task, fields  # It may have other workers' slots mapped.
 
 
 def _perform(runner: TaskRunner, task: Task, slot: Slot) -> Packed:

@@ -5,6 +5,7 @@ import io
 import mmap
 import pickle
 import weakref
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,24 +22,32 @@ class UnreachableError(Exception):
     """The system keeps this process from the memory that a pickle refers to."""
 
 
-class _Slot(NamedTuple):
-    """Unpickles as a mapping of that memory."""
+class _Mapping(NamedTuple):
+    """Unpickles as a mapping of the memory of that name."""
 
     name: Any
-    address: int
+    only_read: bool
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _mapped, (self.name,)
+        return _mapped, tuple(self)
 
 
-_slots: "weakref.WeakKeyDictionary[mmap.mmap, _Slot]" = weakref.WeakKeyDictionary()
+#: Each slot that this process has mapped: its address, and its mapping elsewhere, by `only_read`.
+_slots: "weakref.WeakKeyDictionary[mmap.mmap, tuple[int, dict[bool, _Mapping]]]" = weakref.WeakKeyDictionary()
 
 
-def _mapped(name: Any) -> mmap.mmap:
+def _mapped(name: Any, only_read: bool) -> mmap.mmap:
+    """A step that may write gets a private mapping, since its task may have to be done again."""
     try:
-        return map_by_name(name)
+        return kept_mapping(name) if only_read else map_by_name(name, mmap.ACCESS_COPY)
     except OSError as error:
         raise UnreachableError from error
+
+
+@lru_cache(maxsize=32)
+def kept_mapping(name: Any) -> mmap.mmap:
+    """The page faults of a new mapping cost nearly as much as copying from it."""
+    return map_by_name(name, mmap.ACCESS_WRITE)
 
 
 def mapped_slot(memory: SharedMemory) -> mmap.mmap:
@@ -48,7 +57,7 @@ def mapped_slot(memory: SharedMemory) -> mmap.mmap:
     finally:
         memory.close()
     if name is not None:
-        _slots[mapping] = _Slot(name, address(np.frombuffer(mapping, np.uint8)))
+        _slots[mapping] = address(np.frombuffer(mapping, np.uint8)), {way: _Mapping(name, way) for way in (False, True)}
     return mapping
 
 
@@ -63,19 +72,20 @@ def _by_value(array: Array) -> Any:
     return np.ndarray, (array.shape, array.dtype.char, pickle.PickleBuffer(array))  # type: ignore[arg-type]
 
 
-def _by_reference(array: Array) -> Any:
+def _by_reference(only_read: bool, array: Array) -> Any:
     owner: Any = array if array.nbytes >= _SMALLEST_REFERENCE and _is_plain(array) else None
     while (kind := type(owner)) is np.ndarray or kind is memoryview:
         owner = owner.obj if kind is memoryview else owner.base
     if kind is not mmap.mmap or (slot := _slots.get(owner)) is None:
         return _by_value(array)
-    return np.ndarray, (array.shape, array.dtype.char, slot, address(array) - slot.address)
+    return np.ndarray, (array.shape, array.dtype.char, slot[1][only_read], address(array) - slot[0])
 
 
-def dumps(value: Any, references: bool = False, protocol: int = 5, **options: Any) -> bytes:
+def dumps(value: Any, references: bool = False, only_read: bool = False, protocol: int = 5, **options: Any) -> bytes:
     """With `references`, the pickle is good for as long as the value lives, which keeps its slots from other use."""
     file = io.BytesIO()
     pickler = pickle.Pickler(file, protocol, **options)
-    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: _by_reference if references else _by_value}
+    reduce = partial(_by_reference, only_read) if references else _by_value
+    pickler.dispatch_table = {**copyreg.dispatch_table, np.ndarray: reduce}
     pickler.dump(value)
     return file.getvalue()

@@ -81,7 +81,7 @@ class WorkerProcess:
         self.pending_tasks.append(pending)
         # If it has died, the pool notices that when it next waits, and hands the task on.
         with contextlib.suppress(ConnectionError):
-            body = dumps((pending.serial, slot.number, *pending.task), self._follows_references)
+            body = dumps((pending.serial, slot.number, *pending.task), self._follows_references, pending.task.relayed)
             self.channel.send_pickle(body, waiting=len(self.pending_tasks) - 1)
 
     def collect(self) -> None:

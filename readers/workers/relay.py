@@ -35,7 +35,7 @@ class Relay(TaskQueue):
 
     def _begin(self, tickets: Chunk) -> None:
         if PARTS in tickets.columns:
-            self.handles.append(self.backend.submit(self._run.task(self.reader, tickets)))
+            self.handles.append(self.backend.submit(self._run.task(self.reader, tickets)._replace(relayed=True)))
         self._turns.append(self._running.taken if PARTS in tickets.columns else tickets)
 
     def next_outcome(self) -> Outcome:

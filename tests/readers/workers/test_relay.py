@@ -142,7 +142,7 @@ def test_an_error_comes_after_the_batches_before_it(fault):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the workers have to inherit the patch")
 def test_workers_that_may_not_open_each_others_memory_are_sent_copies(monkeypatch, tmp_path):
-    def refuse(name):
+    def refuse(name, access):
         (tmp_path / "refused").touch()
         raise PermissionError(name)
 
