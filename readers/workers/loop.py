@@ -1,5 +1,6 @@
 """What runs in a worker process."""
 
+import itertools
 import contextlib
 import mmap
 from collections import defaultdict
@@ -19,12 +20,11 @@ from ..host.system import Link, SharedMemory
 from ..host.tuning import flush_prints, tune_process
 from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, compact, mapped
-from .pickling import UnreachableError, kept_mapping
+from .pickling import UnreachableError, kept_mappings
 
 #: The answer to a task whose references cannot be followed. It is then sent again, with the arrays in it.
 UNREACHABLE = "unreachable"
-#: After so many, a worker lets go of other workers' memory, which they may since have given up.
-_TASKS_WITHOUT_RELAY = 32
+_TASKS_BETWEEN_DROPS = 32
 
 
 def serve(link: Link, inherited: ReaderBase | None) -> None:
@@ -43,8 +43,7 @@ def serve(link: Link, inherited: ReaderBase | None) -> None:
         set_workers(reader, "", always=True)
         runner = TaskRunner(by_uid(reader), progress=Progress(mapped(progress)), in_worker=True)
         slots: defaultdict[int, Slot] = defaultdict(Slot)
-        since_relay = 0
-        while True:
+        for count in itertools.count(1):
             try:
                 (serial, slot_number, *fields), _ = channel.receive()
             except UnreachableError:
@@ -52,8 +51,8 @@ def serve(link: Link, inherited: ReaderBase | None) -> None:
                 continue
             runner.progress.begin(serial)
             task = Task(*fields)
-            if (since_relay := 0 if task.relayed else since_relay + 1) == _TASKS_WITHOUT_RELAY:
-                kept_mapping.cache_clear()
+            if count % _TASKS_BETWEEN_DROPS == 0:
+                kept_mappings.drop_idle()
             packed = _perform(runner, task, slots[slot_number])
             unsent = slots[slot_number].take_unsent()
             flush_prints()

@@ -15,10 +15,14 @@ from ..engine.run import in_this_process
 from ..errors import log, require, require_choice, require_count
 from ..host.cores import fair_share_of_cores
 from ..host.system import CAN_FORK, MEMORY_HAS_NAMES, can_start_workers
+from ..host.tuning import allow_open_files
 from .backend import Backend, UnsendableError
 from .channel import FEWER_DESCRIPTORS
 from .relay import Relay
 from .task_queue import RunningWorkers
+
+#: About twice what the heaviest chains keep open, so that the user's own files and other readers have room.
+_FILES_PER_TASK, _FILES_FOR_POOLS = 8, 400
 
 
 class Multiprocess(Collector):
@@ -90,6 +94,7 @@ class Multiprocess(Collector):
             return RayPool(self.source, self.num_workers, self.address, self.warn_after, self.timeout)
         from .pool import Pool
 
+        allow_open_files(self.num_workers * (self.prefetch + 1) * _FILES_PER_TASK + _FILES_FOR_POOLS)
         pool = Pool(self.source, self.num_workers, self.start_method, self.warn_after, self.timeout)
         if not CAN_FORK:  # Where fork is no way out, a chain that cannot be sent runs in this process.
             pool.require_chain()

@@ -5,7 +5,7 @@ import io
 import mmap
 import pickle
 import weakref
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from ..host.system import SharedMemory, map_by_name
 
 #: Smaller arrays cost less inside the pickle.
 _SMALLEST_REFERENCE = 8 << 10
+#: Each needs an open file.
+_MOST_RECENT_MAPPINGS = 32
 
 
 class UnreachableError(Exception):
@@ -39,15 +41,31 @@ _slots: "weakref.WeakKeyDictionary[mmap.mmap, tuple[int, dict[bool, _Mapping]]]"
 def _mapped(name: Any, only_read: bool) -> mmap.mmap:
     """A step that may write gets a private mapping, since its task may have to be done again."""
     try:
-        return kept_mapping(name) if only_read else map_by_name(name, mmap.ACCESS_COPY)
+        return kept_mappings.get(name) if only_read else map_by_name(name, mmap.ACCESS_COPY)
     except OSError as error:
         raise UnreachableError from error
 
 
-@lru_cache(maxsize=32)
-def kept_mapping(name: Any) -> mmap.mmap:
-    """The page faults of a new mapping cost nearly as much as copying from it."""
-    return map_by_name(name, mmap.ACCESS_WRITE)
+class _KeptMappings:
+    """The page faults of a new mapping cost nearly as much as copying from it, so those in use are kept."""
+
+    def __init__(self) -> None:
+        self._recent: dict[Any, mmap.mmap] = {}
+        self._earlier: dict[Any, mmap.mmap] = {}
+
+    def get(self, name: Any) -> mmap.mmap:
+        if name not in self._recent:
+            if len(self._recent) >= _MOST_RECENT_MAPPINGS:
+                self.drop_idle()
+            self._recent[name] = self._earlier.pop(name, None) or map_by_name(name, mmap.ACCESS_WRITE)
+        return self._recent[name]
+
+    def drop_idle(self) -> None:
+        """Those unused since the last call. Their owner may have resized the slot, or died."""
+        self._earlier, self._recent = self._recent, {}
+
+
+kept_mappings = _KeptMappings()
 
 
 def mapped_slot(memory: SharedMemory) -> mmap.mmap:

@@ -6,8 +6,10 @@ import random
 import sys
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from feedline import readers as r
@@ -173,3 +175,26 @@ def test_closing_gives_the_memory_back_at_once():
         assert len(os.listdir("/proc/self/fd")) == before
     finally:
         gc.enable()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
+def test_workers_let_go_of_the_memory_of_one_that_died():
+    def shared_by(pid):
+        rows = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "memfd:" in line]
+        return {row[4] for row in rows if np.diff([int(end, 16) for end in row[0].split("-")]) > ROW_BYTES}
+
+    def slowly(sample):
+        time.sleep(0.001)  # Tasks then keep their size, and the slots are too few to push each other out.
+        return sample
+
+    config = numbers(448, dropping(4), slowly, pixels, {"batch": 16}, num_workers=2)
+    others = set(psutil.Process().children())
+    with reader_main(config, "train") as reader:
+        assert sum(1 for _ in reader) == 21
+        killed, left = set(psutil.Process().children()) - others
+        before = shared_by(left.pid)
+        killed.kill()
+        assert sum(1 for _ in range(8) for _ in reader) == 168
+        gc.collect()
+        given_up = before - shared_by(os.getpid())
+        assert given_up and not given_up & shared_by(left.pid)

@@ -70,6 +70,20 @@ def test_workers_start_inside_a_pool_and_name_the_remedy_for_too_few_descriptors
     assert ["ulimit -n" in refusal for refusal in refusals] == [True, True], done.stdout + done.stderr
 
 
+def test_a_low_soft_limit_on_open_files_is_raised_and_a_high_one_is_left():
+    program = """
+import resource, numpy as np
+from feedline import readers as r
+
+for soft in 40, 1000:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, 1024))
+    with r.ReaderHolder(r.Multiprocess(r.Batch(r.Memory({"x": np.arange(2000)}), 2), 2, 24)) as reader:
+        print(len(list(reader)), resource.getrlimit(resource.RLIMIT_NOFILE)[0] == soft)
+"""
+    done = run_python("-c", program)
+    assert done.stdout.split() == ["1000", "False", "1000", "True"], done.stderr
+
+
 def test_a_spawned_worker_runs_opencv_on_one_thread(monkeypatch):
     def threads(sample):
         return {"x": __import__("cv2").getNumThreads()}
