@@ -1,9 +1,12 @@
 """What a config's sections have to agree on: which samples are held out, and the classes' numbers."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 
 from ..readers import ConfigError, ReaderError, rules
+from ..readers.errors import log
 from .build import source_of
 from .config.keys import SECTIONS, Config
 from .options import Schema
@@ -22,10 +25,10 @@ def reconcile(config: Config, name: str, mode: str, plan: Plan) -> None:
             others = [outline for other, each in plans.items() for outline in each.outlines(SECTIONS[other], other)]
             rules.check_sections(training.outlines(SECTIONS["train"], "train"), others)
     if mode != "train":
-        _share_classes(config, plan)
+        _share_classes(config, plan, mode)
 
 
-def _share_classes(config: Config, plan: Plan) -> None:
+def _share_classes(config: Config, plan: Plan, mode: str) -> None:
     """Classes that training lacks are numbered after its own. A set with none in common keeps its numbers."""
     trained = config.trained_classes
     for leaf in filter(_numbers_classes, plan.leaves()):
@@ -40,8 +43,25 @@ def _share_classes(config: Config, plan: Plan) -> None:
                 f"Set `classes` to training's list. If that is {own!r:.200}, you may instead remove TrainReader. "
                 f"The cause: {error}",
             ) from None
-        if set(own) & set(trained) and own != trained:
-            leaf.source.options["classes"] = [*trained, *(name for name in own if name not in set(trained))]
+        names = respelled(trained, own)
+        if not (shared := set(own) & set(names)) and trained and mode == "eval":
+            log.warning(
+                "Evaluation has none of training's classes, so its %r gets the number of training's %r. If the two "
+                "differ, the metrics are wrong. List the `classes` in the order that you mean.", own[0], trained[0]
+            )  # fmt: skip
+        if shared and own != names:
+            leaf.source.options["classes"] = [*names, *(name for name in own if name not in shared)]
+
+
+def respelled(trained: list[str], own: list[str]) -> list[str]:
+    """Training's classes as the other set spells them, where only letter case or the marks between words differ."""
+    unmatched = set(trained) ^ set(own)
+    pairs: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, names in enumerate((trained, own)):
+        for name in filter(unmatched.__contains__, names):
+            pairs[re.sub(r"[\s_-]+", " ", name.casefold().strip())][side].append(name)
+    spellings = {ours[0]: theirs[0] for ours, theirs in pairs.values() if len(ours) == len(theirs) == 1}
+    return [spellings.get(name, name) for name in trained]
 
 
 def _trained_classes(config: Config) -> list[str]:

@@ -1,7 +1,7 @@
 """What runs in a worker process."""
 
-import itertools
 import contextlib
+import itertools
 import mmap
 from collections import defaultdict
 from typing import Any

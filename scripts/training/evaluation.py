@@ -15,6 +15,7 @@ import torchmetrics
 from ...readers import ConfigError, DataError
 from ...readers.pytorch import TorchLoader
 from ...readers.pytorch.in_step import from_all_ranks
+from ...registry.sections import respelled
 from .fields import fields_of, names_in, picked, require_named
 from .job import Job, Taken, is_sharded
 from .readout import Readout
@@ -32,8 +33,8 @@ class Evaluation:
         self._has_loss = not (ours and theirs and ours.alphabet and ours.alphabet != theirs.alphabet)
         if self._has_loss:
             require_named(config, ("Loss", "targets"), task.targets, fields, "EvalReader")
-        if ours and theirs and ours.classes and theirs.classes != ours.classes[: len(theirs.classes)]:
-            raise config.error(("EvalReader",), f"the classes of '{task.label}' are not training's. Give it `classes`.")
+        if ours and theirs and ours.classes:
+            _require_trained_classes(job, respelled(ours.classes, theirs.classes), theirs.classes)
         roles = [field.meaning for field in loader.reader.spec.values() if field.meaning]
         self._image_of_shares = next((role.of for role in roles if role.kind == "boxes" and role.shares), None)
         self.bad_samples: dict[str, int] = {}
@@ -159,3 +160,15 @@ def _flat(name: str, value: Any) -> dict[str, Any]:
 def in_words(results: Mapping[str, Any]) -> str:
     numbers = [f"{name} {value:.4g}" for name, value in results.items() if isinstance(value, float)]
     return "  ".join([*numbers, f"({results['samples']} samples)"])
+
+
+def _require_trained_classes(job: Job, trained: list[str], own: list[str]) -> None:
+    for number, name in enumerate(own):
+        if name not in trained:
+            problem = f"the model knows no class {name!r}. Name it as in training, or take it out of this data."
+            raise job.config.error(("EvalReader",), problem)
+        if trained[number : number + 1] != [name]:
+            problem = (
+                f"{name!r} is class {number}, and {trained.index(name)} in training. Give it training's `classes`."
+            )
+            raise job.config.error(("EvalReader",), problem)

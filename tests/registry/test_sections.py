@@ -91,6 +91,27 @@ def test_evaluation_gets_the_trainings_classes(folders, labels, mode):
     assert values(read(config, mode), "label") == labels
 
 
+@pytest.mark.parametrize(
+    ("train", "val", "labels"),
+    [
+        ("Cat,Dog,ant", "ant,cat,dog", [2, 0, 1]),
+        ("Bee,Cat,Dog", "cat,dog", [1, 2]),
+        ("ant,sea lion,snow-owl", "Sea_Lion,snow owl", [1, 2]),
+        ("a b,a_b,c", "a-b,c", [3, 2]),  # Either of two.
+        ("a b,c", "a b,a_b", [0, 2]),  # It is taken.
+        ("ant,bee", "owl", [0]),
+    ],
+)
+def test_a_class_keeps_its_number_in_another_spelling(train, val, labels, caplog):
+    for folder in (Path(part, name) for part, names in (("train", train), ("val", val)) for name in names.split(",")):
+        folder.mkdir(parents=True)
+        (folder / "a.png").write_bytes(encoded(picture()))
+    sections = {"TrainReader": "train", "EvalReader": "val"}
+    config = {name: {"reader_function": "image_folder", "path": path} for name, path in sections.items()}
+    assert values(read(config, "eval"), "label") == labels
+    assert ("'owl' gets the number of training's 'ant'" in caplog.text) == (val == "owl")
+
+
 @pytest.mark.parametrize("training", [{"path": "elsewhere"}, {"path": "val", "no_such_option": 1}])
 def test_classes_are_not_guessed_where_the_training_data_cannot_tell(training):
     for name in ("ant", "cat"):

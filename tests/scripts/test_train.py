@@ -173,7 +173,7 @@ def test_a_model_with_its_own_loss_needs_no_more_keys(feedline):
 def test_eval_takes_the_numbers_of_class_folders_from_the_checkpoint(feedline, tmp_path):
     import cv2
 
-    for folder, level in {"train/ant": 0, "train/bee": 128, "train/cat": 255, "val/ant": 0, "val/cat": 255}.items():
+    for folder, level in {"train/ant": 0, "train/bee": 128, "train/cat": 255, "val/ant": 0, "val/Cat": 255}.items():
         (tmp_path / folder).mkdir(parents=True)
         cv2.imwrite(f"{folder}/a.png", np.full((1, 2), level, np.uint8))
     (tmp_path / "steps.py").write_text(
@@ -369,7 +369,8 @@ def test_a_nan_loss_names_the_samples_and_keeps_the_checkpoint(feedline, tmp_pat
         (", {batch: 8}", "", r"a.yml:7: TrainReader: the launch needs batches"),
         ("[shuffle, shard,", "[{shard: {num_shards: 4, shard_id: 0}},", r"makes 4 shards, but this training has 1"),
         ("path: eval.jsonl, spec: *roles", "path: test.jsonl", r"a.yml:2: .*EvalReader has no field 'label'"),
-        ("spec: *roles", "spec: {label: {role: class, classes: [bee, ant]}}", r"classes"),
+        ("spec: *roles", "spec: {label: {role: class, classes: [bee, ant]}}", r"'bee' is class 0, and 1 in training"),
+        ("spec: *roles", "spec: {label: {role: class, classes: [ant, owl]}}", r"the model knows no class 'owl'"),
         (
             "Loss:",
             f'Scheduler: {{function: "{SCHEDULERS},StepLR", options: {{step_size: 2}}}}\nLoss:',
