@@ -57,7 +57,8 @@ class _KeptMappings:
         if name not in self._recent:
             if len(self._recent) >= _MOST_RECENT_MAPPINGS:
                 self.drop_idle()
-            self._recent[name] = self._earlier.pop(name, None) or map_by_name(name, mmap.ACCESS_WRITE)
+            earlier = self._earlier.get(name)
+            self._recent[name] = map_by_name(name, mmap.ACCESS_WRITE) if earlier is None else earlier
         return self._recent[name]
 
     def drop_idle(self) -> None:
