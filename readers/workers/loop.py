@@ -20,7 +20,7 @@ from ..host.system import Link, SharedMemory
 from ..host.tuning import flush_prints, tune_process
 from .channel import FEWER_DESCRIPTORS, Channel
 from .memory import Packed, Slot, compact, mapped
-from .pickling import UnreachableError, kept_mappings
+from .pickling import UnreachableError, drop_inherited_slots, kept_mappings
 
 #: The answer to a task whose references cannot be followed. It is then sent again, with the arrays in it.
 UNREACHABLE = "unreachable"
@@ -42,6 +42,7 @@ def serve(link: Link, inherited: ReaderBase | None) -> None:
         tune_process()
         set_workers(reader, "", always=True)
         runner = TaskRunner(by_uid(reader), progress=Progress(mapped(progress)), in_worker=True)
+        drop_inherited_slots()
         slots: defaultdict[int, Slot] = defaultdict(Slot)
         for count in itertools.count(1):
             try:

@@ -5,6 +5,7 @@ import io
 import mmap
 import pickle
 import weakref
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -78,6 +79,13 @@ def mapped_slot(memory: SharedMemory) -> mmap.mmap:
     if name is not None:
         _slots[mapping] = address(np.frombuffer(mapping, np.uint8)), {way: _Mapping(name, way) for way in (False, True)}
     return mapping
+
+
+def drop_inherited_slots() -> None:
+    """A forked worker would keep them alive after their own worker's end. One that an array still uses stays."""
+    while _slots:
+        with suppress(BufferError):
+            _slots.popitem()[0].close()
 
 
 def _is_plain(array: Array) -> bool:

@@ -1,5 +1,6 @@
 """Workers on a machine that is short of something."""
 
+import gc
 import os
 import sys
 
@@ -7,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
+from feedline import reader_main
 from feedline import readers as r
 from support import config_of, encoded, numbers, picture, read, run_python, values
 
@@ -92,3 +94,19 @@ def test_a_spawned_worker_runs_opencv_on_one_thread(monkeypatch):
     spawned = {"multiprocess": {"num_workers": 1, "start_method": "spawn"}}
     config = config_of("memory", "decode_image", threads, spawned, data={"image": [encoded(picture())]})
     assert values(read(config)) == [1]
+
+
+def test_later_workers_keep_only_that_memory_of_earlier_ones_which_is_in_use():
+    def slots_of(process):
+        return sum("memfd:" in part.path and part.size >= 16 << 20 for part in process.memory_maps(grouped=False))
+
+    gc.collect()
+    before, others = slots_of(psutil.Process()), set(psutil.Process().children())
+    with reader_main(numbers(40_000, {"batch": 200}, num_workers=2), "train") as first:
+        kept = first.read_next()
+        assert sum(1 for _ in first) and slots_of(psutil.Process()) >= before + 6
+        others |= set(psutil.Process().children())
+        with reader_main(numbers(1, lambda _: {"x": kept["x"].sum()}, num_workers=1), "train") as second:
+            assert second.read_next()["x"] == sum(range(200))
+            [worker] = set(psutil.Process().children()) - others
+            assert slots_of(worker) <= before + 4  # The kept batch's, and three of its own.
