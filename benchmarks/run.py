@@ -134,10 +134,14 @@ def race(
     return runs
 
 
+def rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,g}"
+
+
 def print_tables(results: Results) -> None:
     def cell(runs: list[dict[str, float]] | None) -> str:
         rates = [run["rate"] / 1000 for run in runs or ()]
-        return f"{statistics.median(rates):.3g} ({min(rates):.3g} to {max(rates):.3g})" if rates else ""
+        return f"{rounded(statistics.median(rates))} ({rounded(min(rates))} to {rounded(max(rates))})" if rates else ""
 
     def table(*rows: list[str]) -> None:
         print("", *(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:])), sep="\n")
@@ -170,7 +174,7 @@ def draw_chart(results: Results, path: Path) -> None:
         titles = sorted(runs, key=lambda title: median(runs[title]))
         colours = ["#1f6fb2" if title.startswith("feedline") else "#b0b0b0" for title in titles]
         bars = panel.barh(titles, [median(runs[title]) / 1000 for title in titles], color=colours)
-        panel.bar_label(bars, fmt="%.3g", padding=3)
+        panel.bar_label(bars, fmt=rounded, padding=3)
         panel.set_title(f"{workload}: thousands of samples/s", loc="left", fontweight="bold")
         panel.set_xticks([])
         panel.spines[["top", "right", "bottom"]].set_visible(False)
