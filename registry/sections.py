@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ..readers import ConfigError, ReaderError, rules
-from ..readers.errors import log
 from .build import source_of
 from .config.keys import SECTIONS, Config
 from .options import Schema
@@ -29,7 +28,7 @@ def reconcile(config: Config, name: str, mode: str, plan: Plan) -> None:
 
 
 def _share_classes(config: Config, plan: Plan, mode: str) -> None:
-    """Classes that training lacks are numbered after its own. A set with none in common keeps its numbers."""
+    """Classes that training lacks are numbered after its own."""
     trained = config.trained_classes
     for leaf in filter(_numbers_classes, plan.leaves()):
         if leaf.source.options.get("classes") is not None or not (own := _classes(config, leaf)):
@@ -44,11 +43,14 @@ def _share_classes(config: Config, plan: Plan, mode: str) -> None:
                 f"The cause: {error}",
             ) from None
         names = respelled(trained, own)
-        if not (shared := set(own) & set(names)) and trained and mode == "eval":
-            log.warning(
-                "Evaluation has none of training's classes, so its %r gets the number of training's %r. If the two "
-                "differ, the metrics are wrong. List the `classes` in the order that you mean.", own[0], trained[0]
-            )  # fmt: skip
+        # Test data often lies in one folder, such as "unknown", only so that other loaders accept it.
+        if not (shared := set(own) & set(names)) and trained and (mode == "eval" or len(own) > 1):
+            raise config.error(
+                leaf.source.key,
+                f"it has none of training's classes, so its {own[0]!r} would be scored as training's {trained[0]!r}. "
+                "Name them as in training, or list them under `classes` in the order of their numbers. If its folders "
+                "are no classes, set labels: false.",
+            )
         if shared and own != names:
             leaf.source.options["classes"] = [*names, *(name for name in own if name not in shared)]
 

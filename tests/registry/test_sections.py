@@ -78,9 +78,7 @@ def test_global_may_not_hide_a_sections_data():
         reader_main(config, "eval")
 
 
-@pytest.mark.parametrize(
-    ("folders", "labels"), [("ant cat", [0, 2]), ("ape cat", [3, 2]), ("ant bee cat", [0, 1, 2]), ("owl yak", [0, 1])]
-)
+@pytest.mark.parametrize(("folders", "labels"), [("ant cat", [0, 2]), ("ape cat", [3, 2]), ("ant bee cat", [0, 1, 2])])
 @pytest.mark.parametrize("mode", ["eval", "test"])
 def test_evaluation_gets_the_trainings_classes(folders, labels, mode):
     for folder in (*(f"train/{name}" for name in ("ant", "bee", "cat")), *(f"val/{name}" for name in folders.split())):
@@ -99,17 +97,36 @@ def test_evaluation_gets_the_trainings_classes(folders, labels, mode):
         ("ant,sea lion,snow-owl", "Sea_Lion,snow owl", [1, 2]),
         ("a b,a_b,c", "a-b,c", [3, 2]),  # Either of two.
         ("a b,c", "a b,a_b", [0, 2]),  # It is taken.
-        ("ant,bee", "owl", [0]),
     ],
 )
-def test_a_class_keeps_its_number_in_another_spelling(train, val, labels, caplog):
+def test_a_class_keeps_its_number_in_another_spelling(train, val, labels):
     for folder in (Path(part, name) for part, names in (("train", train), ("val", val)) for name in names.split(",")):
         folder.mkdir(parents=True)
         (folder / "a.png").write_bytes(encoded(picture()))
     sections = {"TrainReader": "train", "EvalReader": "val"}
     config = {name: {"reader_function": "image_folder", "path": path} for name, path in sections.items()}
     assert values(read(config, "eval"), "label") == labels
-    assert ("'owl' gets the number of training's 'ant'" in caplog.text) == (val == "owl")
+
+
+@pytest.mark.parametrize("folders", ["owl", "owl yak"])
+@pytest.mark.parametrize("mode", ["eval", "test"])
+def test_data_with_none_of_the_trainings_classes_is_numbered_only_as_told(folders, mode):
+    names = folders.split()
+    for folder in ("train/ant", "train/bee", *(f"val/{name}" for name in names)):
+        Path(folder).mkdir(parents=True)
+        Path(folder, "a.png").write_bytes(encoded(picture()))
+
+    def config(**options):
+        source = {"reader_function": "image_folder"}
+        return {"TrainReader": source | {"path": "train"}, f"{mode.title()}Reader": source | {"path": "val"} | options}
+
+    if (mode, folders) == ("test", "owl"):
+        assert values(read(config(), mode), "label") == [0]
+    else:
+        with pytest.raises(ConfigError, match=r"'owl' would be scored as training's 'ant'.*`classes`.*labels: false"):
+            reader_main(config(), mode)
+    assert values(read(config(classes=names), mode), "label") == [0, 1][: len(names)]
+    assert ["label" in sample for sample in read(config(labels=False), mode)] == [False] * len(names)
 
 
 @pytest.mark.parametrize("training", [{"path": "elsewhere"}, {"path": "val", "no_such_option": 1}])
