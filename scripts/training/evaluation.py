@@ -164,11 +164,10 @@ def in_words(results: Mapping[str, Any]) -> str:
 
 def _require_trained_classes(job: Job, trained: list[str], own: list[str]) -> None:
     for number, name in enumerate(own):
-        if name not in trained:
-            problem = f"the model knows no class {name!r}. Name it as in training, or take it out of this data."
-            raise job.config.error(("EvalReader",), problem)
-        if trained[number : number + 1] != [name]:
-            problem = (
-                f"{name!r} is class {number}, and {trained.index(name)} in training. Give it training's `classes`."
-            )
-            raise job.config.error(("EvalReader",), problem)
+        if trained[number : number + 1] == [name]:
+            continue
+        if name in trained:
+            problem = f"{name!r} is class {number}, and {trained.index(name)} in training. Give it training's `classes`"
+        else:
+            problem = f"the model knows no class {name!r}. Name it as in training, or take it out of this data"
+        raise job.config.error(("EvalReader",), f"{problem}.")
