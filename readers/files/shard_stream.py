@@ -11,12 +11,12 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..engine import Chunk, Epoch, Indices, Job, Run, is_built_in, numbered, permute
+from ..engine.given_tasks import WithTasks
 from ..engine.run import in_this_process
 from ..errors import ReaderError, require_count, warn_once
 from ..file_reader import FileReader, stamped
@@ -139,7 +139,7 @@ class ShardStream(FileReader):
     def _in_workers(self, run: Run, group: list[int]) -> Iterator[Indices | None]:
         """Each shard's notes. The tasks go to this reader, with tickets of their own kind."""
         tickets = [Chunk.tickets(np.array([0])).with_columns({"shard": [which]}) for which in group]
-        step: Any = SimpleNamespace(facts=self.facts, indexed=False, tickets=lambda *_: iter(tickets))
+        step: Any = WithTasks(self, iter(tickets), relayed=False)
         for chunk, *_ in run.executor(run, step, 0, 1):
             yield np.frombuffer(chunk.columns["notes"][0], np.int64).reshape(-1, 3) if len(chunk) else None
 
